@@ -1,0 +1,38 @@
+"""What a DAG file says about itself, so that tools need not import it."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from kedro_airflow_k8s.errors import PluginError
+
+FORMAT = 1
+_PREFIX = "# manifest: "
+
+
+@dataclass(frozen=True)
+class Manifest:
+    dag_id: str
+    pipeline: str
+    hash: str
+    scheduled: bool
+    pools: dict[str, int]
+
+    def comment(self) -> str:
+        return _PREFIX + json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)
+
+
+def read_manifest(source: str) -> Manifest:
+    """Read the manifest from the text of a compiled DAG."""
+    line = next((line for line in source.splitlines() if line.startswith(_PREFIX)), "")
+    try:
+        fields = json.loads(line.removeprefix(_PREFIX))
+        if fields.pop("format") > FORMAT:
+            raise PluginError(
+                "The DAG was compiled by a newer kedro-airflow-k8s. Upgrade the plugin here."
+            )
+        return Manifest(**fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise PluginError(
+            "The file is not a DAG that kedro-airflow-k8s compiled: it has no readable "
+            "'# manifest:' line. Make one with `kedro airflow-k8s compile`."
+        ) from None
