@@ -1,0 +1,69 @@
+"""Fixtures for every test. What they return is described in tests/support."""
+
+import compileall
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.airflow import Airflow  # noqa: E402
+from tests.support.cluster import Cluster  # noqa: E402
+from tests.support.processes import OFFLINE, QUICK_START, ROOT  # noqa: E402
+from tests.support.project import Project  # noqa: E402
+
+# A developer's own Airflow, Kedro, Spark and cloud accounts must not reach a test.
+_PERSONAL = ("AIRFLOW_", "AWS_", "DATABRICKS_", "GOOGLE_", "KEDRO_", "MLFLOW_", "SPARK_")
+
+
+def pytest_configure(config):
+    for name in [name for name in os.environ if name.startswith(_PERSONAL)]:
+        del os.environ[name]
+    os.environ.update(OFFLINE | QUICK_START, SPARK_LOCAL_IP="127.0.0.1", COLUMNS="200")
+    # Tests rewrite a project's source within a second, which cached bytecode would hide.
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(ROOT / "kedro_airflow_k8s", quiet=2)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cluster") and not os.environ.get("KUBECONFIG"):
+        pytest.fail(
+            "This test needs a cluster: set KUBECONFIG (see CONTRIBUTING.md), "
+            'or leave such tests out with -m "not cluster".',
+            pytrace=False,
+        )
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    """`Project.create`, in a new folder for each call."""
+
+    def make(*args, **kwargs):
+        return Project.create(Path(tempfile.mkdtemp(dir=tmp_path)), *args, **kwargs)
+
+    return make
+
+
+@pytest.fixture
+def airflow3(tmp_path):
+    return Airflow(3, tmp_path / "airflow3")
+
+
+@pytest.fixture
+def airflow2(tmp_path):
+    return Airflow(2, tmp_path / "airflow2")
+
+
+@pytest.fixture(params=["airflow3", "airflow2"])
+def airflow(request):
+    """Each supported Airflow in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cluster():
+    with Cluster() as cluster:
+        yield cluster

@@ -1,0 +1,1 @@
+"""Real projects, Airflow installations and clusters for the tests to use."""
