@@ -1,0 +1,1 @@
+"""Predicts which flights out of New York arrive late."""
