@@ -1,6 +1,7 @@
 """What a DAG file says about itself, so that tools need not import it."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 
 from kedro_airflow_k8s.errors import PluginError
@@ -36,3 +37,9 @@ def read_manifest(source: str) -> Manifest:
             "The file is not a DAG that kedro-airflow-k8s compiled: it has no readable "
             "'# manifest:' line. Make one with `kedro airflow-k8s compile`."
         ) from None
+
+
+def same_but_for_commit(one: str, other: str) -> bool:
+    """A committed DAG cannot name its own commit, so that tag and the hash do not count."""
+    varying = re.compile(r'"commit_sha:[^"]*"|"hash": "\w+"|^CONTENT_HASH = .*|\r', re.MULTILINE)
+    return varying.sub("", one) == varying.sub("", other)

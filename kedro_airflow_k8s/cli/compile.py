@@ -1,0 +1,53 @@
+"""`compile`."""
+
+import click
+
+from kedro_airflow_k8s.cli.invocation import (
+    Invocation,
+    flags,
+    image_option,
+    project_options,
+    strict_option,
+)
+from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.errors import raise_together
+from kedro_airflow_k8s.manifest import same_but_for_commit
+from kedro_airflow_k8s.remote.upload import read_file, upload_dag, without_login
+
+
+@click.command("compile")
+@click.option("-o", "--output", help="The folder to write to. [default: dags/ in the project]")
+@image_option
+@click.option("--all", "every", is_flag=True, help="Write a DAG for each registered pipeline.")
+@click.option("--check", is_flag=True, help="Write nothing, and fail if the DAG file is stale.")
+@strict_option
+@project_options
+@click.pass_obj
+def compile_dag(
+    invocation: Invocation,
+    output: str | None,
+    image: str | None,
+    every: bool,
+    check: bool,
+    strict: bool,
+) -> None:
+    """Write the pipeline as an Airflow DAG file."""
+    if every and invocation.pipeline != "__default__":
+        raise click.UsageError("Give --all or --pipeline, not both.")
+    compiler = invocation.compiler
+    given = flags(image=image)
+    dags = compiler.compile_all(given) if every else [compiler.compile(invocation.pipeline, given)]
+    warn(list(dict.fromkeys(warning for dag in dags for warning in dag.plan.warnings)), strict)
+    folder = (output or str(compiler.project.path / "dags")).rstrip("/")
+    stale = []
+    for dag in dags:
+        url = f"{folder}/{dag.file_name}"
+        if not check:
+            beside = {f"{folder}/{k.rpartition('/')[2]}": v for k, v in dag.artifacts.items()}
+            upload_dag(folder, dag.file_name, dag.source, beside)
+            say(f"Wrote {without_login(url)}")
+        elif same_but_for_commit((read_file(url) or b"").decode(errors="replace"), dag.source):
+            say(f"{without_login(url)} is up to date")
+        else:
+            stale.append(f"{without_login(url)} is stale or missing. Run `compile`, and commit it.")
+    raise_together("DAG files are out of date", stale)

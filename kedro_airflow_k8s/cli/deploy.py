@@ -1,0 +1,61 @@
+"""`upload-pipeline` and `schedule`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kedro_airflow_k8s.cli.invocation import (
+    Invocation,
+    flags,
+    image_option,
+    project_options,
+    strict_option,
+)
+from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.remote.upload import upload_dag, without_login
+
+if TYPE_CHECKING:
+    from kedro_airflow_k8s.compiler import Flags
+
+output_option = click.option("-o", "--output", help="Airflow's DAG folder: a path or fsspec URL.")
+dag_name_option = click.option("-d", "--dag-name", help="The DAG's id and file name.")
+
+
+@click.command("upload-pipeline")
+@output_option
+@image_option
+@strict_option
+@project_options
+@click.pass_obj
+def upload_pipeline(
+    invocation: Invocation, output: str | None, image: str | None, strict: bool
+) -> None:
+    """Compile the pipeline, and put it in Airflow's DAG folder."""
+    _upload(invocation, output, flags(image=image), strict)
+
+
+@click.command()
+@output_option
+@click.option("-c", "--cron-expression", help="The schedule, in place of the configured one.")
+@dag_name_option
+@image_option
+@strict_option
+@project_options
+@click.pass_obj
+def schedule(
+    invocation: Invocation,
+    output: str | None,
+    cron_expression: str | None,
+    dag_name: str | None,
+    image: str | None,
+    strict: bool,
+) -> None:
+    """Upload the pipeline with a schedule."""
+    _upload(invocation, output, flags(image, dag_name, cron_expression), strict)
+
+
+def _upload(invocation: Invocation, output: str | None, given: "Flags", strict: bool) -> None:
+    dag = invocation.compiler.compile(invocation.pipeline, given)
+    warn(dag.plan.warnings, strict)
+    folder = output or dag.config.required("output", "--output")
+    say(f"Uploaded {without_login(upload_dag(folder, dag.file_name, dag.source, dag.artifacts))}")

@@ -1,0 +1,127 @@
+"""Chains the stages: settings and project, then plan, then DAG."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kedro_airflow_k8s.config import ConfigError, PluginConfig, load_config
+from kedro_airflow_k8s.config.files import ConfSource, MissingSettings
+from kedro_airflow_k8s.config.loading import with_flags
+from kedro_airflow_k8s.config.model import DEFAULT
+from kedro_airflow_k8s.dag.builder import build_blueprint
+from kedro_airflow_k8s.dag.render import render
+from kedro_airflow_k8s.errors import PluginError, some, suggest
+from kedro_airflow_k8s.manifest import Manifest
+from kedro_airflow_k8s.names import digest
+from kedro_airflow_k8s.planning.placement_checks import unknown_tags
+from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.planning.planner import make_plan
+from kedro_airflow_k8s.project.reader import Project
+
+Flags = Mapping[str, tuple[str, Any]]
+"""`run_config` keys from the command line, each with its flag and value."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    plan: Plan
+    config: PluginConfig
+    source: str
+    manifest: Manifest
+    artifacts: Mapping[str, bytes]
+    """Other files that the DAG needs, by the URL that it expects them at."""
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.manifest.dag_id}.py"
+
+
+class Compiler:
+    def __init__(self, project: Project, tags: Sequence[str] = ()) -> None:
+        self.project = project
+        self.tags = tags
+
+    def config(self, pipeline: str, flags: Flags | None = None) -> PluginConfig:
+        """The settings of one pipeline. The project's pipelines are not imported for this."""
+        config = self._settings.for_pipeline(pipeline)
+        return with_flags(config, dict(flags)) if flags else config
+
+    def plan(self, pipeline: str, config: PluginConfig, on_cluster: bool = True) -> Plan:
+        run = config.run_config
+        snapshot = self.project.snapshot(pipeline, self.tags, run.exposed_params)
+        for name in config.pipelines.keys() - self.project.pipelines.keys():
+            raise PluginError(
+                f"airflow-k8s.yaml: pipelines.{name}: the project has no such pipeline. "
+                + suggest(name, self.project.pipelines)
+            )
+        return make_plan(snapshot, run, on_cluster)
+
+    def preview(self, pipeline: str, on_cluster: bool = True) -> tuple[Plan, PluginConfig]:
+        """A plan that needs no settings file, for a first look and for local runs."""
+        try:
+            config = self._checked_config(pipeline, None)
+        except MissingSettings:
+            config = PluginConfig()
+        return self.plan(pipeline, config, on_cluster), config
+
+    def compile(self, pipeline: str, flags: Flags | None = None) -> Compiled:
+        config = self._checked_config(pipeline, flags)
+        return self._compile(pipeline, config, dag_id(config))
+
+    def compile_all(self, flags: Flags | None = None) -> list[Compiled]:
+        """Every pipeline that has nodes to run, each under a DAG id of its own."""
+        compiled: dict[str, Compiled] = {}
+        for name, pipeline in sorted(self.project.pipelines.items()):
+            if not (pipeline.only_nodes_with_tags(*self.tags) if self.tags else pipeline).nodes:
+                continue
+            config = self._checked_config(name, flags)
+            own_id = dag_id(config)
+            if name != DEFAULT and own_id == dag_id(self.config(DEFAULT, flags)):
+                own_id = _legal_id(f"{own_id}-{name}")
+            if twin := compiled.get(own_id):
+                raise PluginError(
+                    f"The pipelines {some([name, twin.manifest.pipeline])} would both be the DAG "
+                    f"'{own_id}'. Set pipelines.{name}.run_name in airflow-k8s.yaml."
+                )
+            compiled[own_id] = self._compile(name, config, own_id)
+        return list(compiled.values()) or [self.compile(DEFAULT, flags)]
+
+    def _compile(self, pipeline: str, config: PluginConfig, own_id: str) -> Compiled:
+        plan = self.plan(pipeline, config)
+        blueprint = build_blueprint(plan, config, own_id)
+        source, manifest = render(blueprint, pipeline)
+        return Compiled(plan, config, source, manifest, blueprint.artifacts)
+
+    @cached_property
+    def _settings(self) -> PluginConfig:
+        project = self.project
+        source = ConfSource(project.conf_source, project.relative_conf_source)
+        if project.env != project.default_env:
+            source.require(project.env)
+        return load_config(source, project.env, project.base_env)
+
+    def _checked_config(self, pipeline: str, flags: Flags | None) -> PluginConfig:
+        """Mistakes in the settings are reported together with tags that they leave unanswered."""
+        try:
+            return self.config(pipeline, flags)
+        except ConfigError as error:
+            try:
+                graph = self.project.snapshot(pipeline, self.tags).graph
+                keys = ("resources", "kubernetes_pod_templates")
+                more = unknown_tags(graph, *(error.names_under(key, pipeline) for key in keys))
+            except PluginError as other:
+                more = [str(other)]
+            raise ConfigError([*error.faults, *more], error.settings) from None
+
+
+def dag_id(config: PluginConfig) -> str:
+    run = config.run_config
+    return run.run_name or _legal_id(run.required("experiment_name"))
+
+
+def _legal_id(name: str) -> str:
+    legal = re.sub(r"\.{2,}|[^\w.-]+", "-", name).strip(".-")
+    # The id names a file too, and 60 characters of any script fit in 255 bytes.
+    return legal if 0 < len(legal.encode()) <= 240 else f"{legal[:55]}{digest(name)}"

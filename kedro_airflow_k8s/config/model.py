@@ -1,0 +1,217 @@
+"""The whole of airflow-k8s.yaml."""
+
+from datetime import date
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from kedro_airflow_k8s.config.access import Access
+from kedro_airflow_k8s.config.caching import Caching
+from kedro_airflow_k8s.config.files import deep_merge
+from kedro_airflow_k8s.config.pods import PodTemplate, Profile, Secret, Volume
+from kedro_airflow_k8s.config.queues import Queue
+from kedro_airflow_k8s.config.scheduling import (
+    Authentication,
+    ExternalDependency,
+    FailureHandler,
+    Macro,
+)
+from kedro_airflow_k8s.config.spark import Spark
+from kedro_airflow_k8s.config.values import (
+    AirflowId,
+    Cron,
+    Day,
+    DnsLabel,
+    DnsName,
+    EnvName,
+    Image,
+    PassThrough,
+    Section,
+    StoreUrl,
+    Text,
+    TimeZone,
+    matching,
+)
+from kedro_airflow_k8s.config.yaml_reader import typed
+from kedro_airflow_k8s.errors import PluginError
+
+DEFAULT = "__default__"
+Grouping = Literal["spark", "none", "namespace", "memory", "auto", "single"]
+
+
+def _split_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+class Storage(Section):
+    """The run's store: hand-offs between tasks, and results written to local files."""
+
+    url: StoreUrl | None = None
+    """Any fsspec folder that every task can reach; unset uses the run's volume."""
+    keep_days: NonNegativeInt = 7
+    """Days that a run's volume and a failed run's hand-offs are kept; 0 keeps no result."""
+
+
+class RunConfig(Section):
+    null_has_meaning = ("cron_expression",)
+
+    image: Image | None = None
+    """The project's image, which must have this plugin installed. `--image` overrides it."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    """When the image is pulled."""
+    image_pull_secrets: Annotated[
+        list[DnsName],
+        BeforeValidator(_split_commas),
+        WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+    ] = Field(default_factory=list)
+    """Secrets for the registry: a list, or names joined by commas."""
+    namespace: DnsLabel | None = None
+    """The Kubernetes namespace of the pods."""
+    service_account_name: DnsName | None = None
+    """The pods' service account."""
+    kubernetes_conn_id: str | None = None
+    """The Airflow connection to the cluster; unset uses `kubernetes_default`."""
+    startup_timeout: PositiveInt = 600
+    """Seconds that a pod may take to be scheduled, and again to start."""
+    deferrable: bool = False
+    """Free the Airflow worker while a pod runs. Needs a triggerer."""
+    experiment_name: Text | None = None
+    """Its slug names the DAG's tag and the MLflow experiment."""
+    run_name: AirflowId | None = None
+    """The DAG's id and file name; by default `experiment_name`."""
+    description: Text | None = None
+    """The DAG's description."""
+    cron_expression: Cron | None = "@daily"
+    """The schedule; null means none."""
+    schedule_on_assets: list[str] = Field(default_factory=list)
+    """Run when all of these are updated, in place of a cron line: asset URIs or dataset names."""
+    start_date: Day = date(2024, 1, 1)
+    """The first day of the schedule."""
+    timezone: TimeZone = "UTC"
+    """The time zone of the schedule."""
+    catchup: bool = False
+    """Also run every interval since `start_date`."""
+    max_active_runs: PositiveInt = 1
+    """How many runs may overlap."""
+    dag_args: PassThrough = Field(default_factory=dict)
+    """Other arguments for Airflow's DAG."""
+    exposed_params: list[str] = Field(default_factory=list)
+    """Kedro parameters, such as `model.lr`, that get a field in Airflow's trigger form."""
+    macro_params: list[Macro] = Field(default_factory=list)
+    """Airflow macros, passed as Kedro parameters of the same name."""
+    variables_params: list[str] = Field(default_factory=list)
+    """Airflow Variables, passed as Kedro parameters of the same name."""
+    env_vars: list[EnvName] = Field(default_factory=list)
+    """Airflow Variables, passed as environment variables of the same name."""
+    grouping: Grouping | None = None
+    """How nodes are merged into tasks; by default `spark`."""
+    group_spark_nodes: bool = True
+    """False means `grouping: none`."""
+    spark_hooks: list[str] = Field(default_factory=list)
+    """Class names of the project's hooks that only Spark tasks need."""
+    lean_imports: bool = True
+    """Let a task import only the pipelines that hold its nodes."""
+    volume: Volume = Field(default_factory=Volume)
+    storage: Storage = Field(default_factory=Storage)
+    caching: Caching = Field(default_factory=Caching)
+    spark: Spark = Field(default_factory=Spark)
+    secrets: list[Secret] = Field(default_factory=list)
+    """Kubernetes Secrets for every task."""
+    resources: dict[str, Profile] = Field(default_factory=dict)
+    """Profiles by name; `__default__` serves untagged nodes."""
+    profile_defaults: Profile = Field(default_factory=Profile)
+    """Settings that every profile starts from."""
+    queues: dict[str, Queue] = Field(default_factory=dict)
+    """Queues for scarce hardware, by name."""
+    kubernetes_pod_templates: dict[str, PodTemplate] = Field(default_factory=dict)
+    """Pod templates by name; `__default__` serves untagged nodes."""
+    external_dependencies: list[ExternalDependency] = Field(default_factory=list)
+    """Other DAGs that each run waits for."""
+    failure_handlers: list[FailureHandler] = Field(default_factory=list)
+    """Messages to send when a task fails."""
+    authentication: Authentication = Field(default_factory=Authentication)
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> "RunConfig":
+        written = self.model_fields_set
+        if self.catchup and "start_date" not in written:
+            raise ValueError("`catchup` runs every interval since `start_date`: set that too")
+        if self.schedule_on_assets and self.cron_expression and "cron_expression" in written:
+            raise ValueError("set `cron_expression` to null, or remove `schedule_on_assets`")
+        for name in self.resources:
+            try:
+                self._over_defaults(name)
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                raise ValueError(f"resources.{name}, over profile_defaults: {cause}") from None
+        return self
+
+    @property
+    def auth_config(self) -> Authentication:
+        return self.authentication
+
+    @property
+    def grouping_mode(self) -> Grouping:
+        return self.grouping or ("spark" if self.group_spark_nodes else "none")
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """Every profile, laid over `profile_defaults`. `__default__` is always there."""
+        return {name: self._over_defaults(name) for name in (DEFAULT, *self.resources)}
+
+    def required(self, key: str, flag: str = "") -> str:
+        if not (value := getattr(self, key)):
+            raise PluginError(_missing(f"run_config.{key}", flag))
+        return str(value)
+
+    def _over_defaults(self, name: str) -> Profile:
+        own = self.resources.get(name, Profile()).model_dump(exclude_unset=True)
+        defaults = self.profile_defaults.model_dump(exclude_unset=True)
+        return Profile.model_validate(deep_merge(defaults, own))
+
+
+class PluginConfig(Section):
+    """Settings of kedro-airflow-k8s."""
+
+    host: (
+        Annotated[
+            str,
+            matching(r"https?://[^\s@]+", "a URL such as https://airflow.example, with no login"),
+        ]
+        | None
+    ) = None
+    """Airflow's base URL."""
+    # An older `init` wrote `output: False` when it was given no folder.
+    output: Annotated[
+        str | None, BeforeValidator(lambda value: None if typed(value) is False else value)
+    ] = None
+    """Airflow's DAG folder: a path or any fsspec URL."""
+    access: Access = Field(default_factory=Access)
+    run_config: RunConfig = Field(default_factory=RunConfig)
+    pipelines: dict[str, RunConfig] = Field(default_factory=dict)
+    """For each pipeline by name, `run_config` keys that differ."""
+
+    def required(self, key: str, flag: str = "") -> str:
+        if not (value := getattr(self, key)):
+            raise PluginError(_missing(key, flag))
+        return str(value)
+
+    def for_pipeline(self, name: str) -> "PluginConfig":
+        return self.model_copy(update={"run_config": self.pipelines.get(name, self.run_config)})
+
+
+def _missing(key: str, flag: str) -> str:
+    return f"`{key}` is not set. Add it to airflow-k8s.yaml" + (
+        f", or pass {flag}." if flag else "."
+    )

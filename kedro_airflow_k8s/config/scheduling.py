@@ -1,0 +1,76 @@
+"""Settings that tie the DAG to the rest of Airflow: sensors, alerts and macros."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from kedro_airflow_k8s.config.values import AirflowId, Section, Text
+from kedro_airflow_k8s.errors import suggest
+
+_MACROS_OF_BOTH_VERSIONS = (
+    *("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "logical_date", "run_id"),
+    *("data_interval_start", "data_interval_end", "task_instance_key_str"),
+    *("prev_data_interval_start_success", "prev_data_interval_end_success"),
+    *("prev_start_date_success", "prev_end_date_success"),
+)
+
+MACROS = {
+    **{name: name for name in _MACROS_OF_BOTH_VERSIONS},
+    # Airflow 3 dropped these, and each has an exact equivalent.
+    "execution_date": "logical_date",
+    "next_execution_date": "data_interval_end",
+    "next_ds": "data_interval_end | ds",
+    "next_ds_nodash": "data_interval_end | ds_nodash",
+    "yesterday_ds": "macros.ds_add(ds, -1)",
+    "yesterday_ds_nodash": "macros.ds_add(ds, -1) | replace('-', '')",
+    "tomorrow_ds": "macros.ds_add(ds, 1)",
+    "tomorrow_ds_nodash": "macros.ds_add(ds, 1) | replace('-', '')",
+}
+"""The Jinja expression behind each name that `macro_params` accepts."""
+
+DROPPED_MACROS = ("prev_ds", "prev_ds_nodash", "prev_execution_date", "prev_execution_date_success")
+
+
+def _macro(name: str) -> str:
+    if name in DROPPED_MACROS:
+        raise ValueError(
+            f"Airflow 3 dropped '{name}', and nothing gives the same value: write "
+            "prev_data_interval_start_success (the last successful run), or yesterday_ds"
+        )
+    if name not in MACROS:
+        raise ValueError(f"'{name}' is not an Airflow macro. {suggest(name, MACROS)}")
+    return name
+
+
+Macro = Annotated[str, AfterValidator(_macro)]
+
+
+class ExternalDependency(Section):
+    dag_id: AirflowId
+    """The DAG to wait for."""
+    task_id: AirflowId | None = None
+    """One of its tasks; unset waits for the whole DAG."""
+    timeout: PositiveInt = 1440
+    """Minutes to wait."""
+    execution_delta: int = 0
+    """Minutes by which the other run's logical date lies before this one's."""
+    check_existence: bool = True
+    """Fail at once when the DAG or task does not exist."""
+
+
+class FailureHandler(Section):
+    type: Literal["slack"]
+    """Where the message goes."""
+    connection_id: str
+    """The Airflow connection of the Slack webhook."""
+    message_template: Text = "Task failed!"
+    """The message; {task}, {dag}, {execution_time} and {url} are filled in."""
+
+
+class Authentication(Section):
+    """How Airflow and the pods log in to MLflow."""
+
+    type: Literal["Null", "GoogleOAuth2", "Vars"] = "Null"
+    """The kind of login."""
+    params: list[str] = Field(default_factory=list)
+    """For `Vars`: Airflow Variables, passed as environment variables of the same name."""

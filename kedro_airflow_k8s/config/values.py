@@ -1,0 +1,193 @@
+"""The kinds of value that settings hold, each with the message for a wrong one."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    WithJsonSchema,
+    model_validator,
+)
+
+from kedro_airflow_k8s.config.yaml_reader import typed
+
+
+class Section(BaseModel):
+    """A group of settings. A key left empty takes its default."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+    null_has_meaning: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        droppable = cls.model_fields.keys() - cls.null_has_meaning
+        return {k: v for k, v in data.items() if v is not None or k not in droppable}
+
+
+def matching(pattern: str, remedy: str) -> AfterValidator:
+    regex = re.compile(pattern)
+
+    def check(value: str) -> str:
+        if not regex.fullmatch(value):
+            raise ValueError(f"{value!r} is not {remedy}")
+        return value
+
+    return AfterValidator(check)
+
+
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
+_LABEL = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+
+Text = Annotated[str, _SCALAR]
+PassThrough = Annotated[dict[str, Any], BeforeValidator(typed)]
+DnsLabel = Annotated[
+    str, matching(_DNS_LABEL, "a Kubernetes name: use up to 63 of a-z, 0-9 and inner dashes")
+]
+DnsName = Annotated[
+    str,
+    matching(
+        rf"(?=.{{1,253}}$){_DNS_NAME}", "a Kubernetes name: use a-z, 0-9, inner dashes and dots"
+    ),
+]
+LabelKey = Annotated[
+    str,
+    matching(
+        rf"(?a)({_DNS_NAME}/)?{_LABEL}",
+        "a legal key: use an optional `domain/`, then up to 63 letters, digits and inner - _ .",
+    ),
+]
+LabelValue = Annotated[
+    str,
+    matching(rf"(?a)({_LABEL})?", "a legal label: use up to 63 letters, digits and inner - _ ."),
+    _SCALAR,
+]
+EnvName = Annotated[
+    str, matching(r"[-._a-zA-Z][-._a-zA-Z0-9]*", "a variable name: use letters, digits and _")
+]
+Image = Annotated[
+    str,
+    matching(
+        r"(?a)[\w][-\w.:/@]*",
+        "an image reference such as registry/name:tag (`${name}` needs KEDRO_CONFIG_<NAME> set)",
+    ),
+]
+AirflowId = Annotated[
+    str,
+    matching(
+        r"(?!.*\.\.)[\w][\w.-]{0,249}", "a legal Airflow id: use up to 250 letters, digits, - _ ."
+    ),
+]
+AbsolutePath = Annotated[
+    str, matching(r"/.*", "an absolute path"), AfterValidator(lambda path: path.rstrip("/") or "/")
+]
+StoreUrl = Annotated[
+    str,
+    matching(
+        r"(/|[a-z][a-z0-9+]*://(?![^/]*:[^/]*@))[^?]*",
+        "a URL such as s3://bucket/folder, or an absolute path, free of passwords and queries",
+    ),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
+
+_QUANTITY = re.compile(r"(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+)(m|[kMGTPE]|[KMGTPE]i)?", re.ASCII)
+_FACTORS = {
+    None: Decimal(1),
+    "m": Decimal("0.001"),
+    **{unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)},
+    **{unit + "i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
+}
+
+
+def amount(quantity: str) -> Decimal:
+    """The number that a Kubernetes quantity stands for."""
+    if not (match := _QUANTITY.fullmatch(quantity)):
+        near = re.fullmatch(r"([\d.]+) ?([KMGTP])i?B?", quantity, re.IGNORECASE)
+        example = f"{near[1]}{near[2].upper()}i" if near else "500m, 2 or 4Gi"
+        raise ValueError(f"{quantity!r} is not a Kubernetes quantity: write {example}")
+    return Decimal(match[1]) * _FACTORS[match[2]]
+
+
+def _checked_by(check: Callable[[str], object]) -> AfterValidator:
+    def validate(value: str) -> str:
+        check(value)
+        return value
+
+    return AfterValidator(validate)
+
+
+Quantity = Annotated[str, _checked_by(amount), WithJsonSchema({"type": ["string", "number"]})]
+
+
+def duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if not (match := re.fullmatch(r"(\d{1,8}) ?([smhd]?)", str(value), re.ASCII)):
+        raise ValueError(f"{value!r} is not a duration: write 90s, 15m, 2h or 1d")
+    unit = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
+    return timedelta(seconds=int(match[1]) * unit)
+
+
+Duration = Annotated[
+    timedelta, BeforeValidator(duration), WithJsonSchema({"type": ["string", "integer"]})
+]
+
+
+def _day(value: Any) -> date:
+    match = re.fullmatch(r"(\d{4})(-?)(\d\d)\2(\d\d)", str(value), re.ASCII)
+    if not match:
+        raise ValueError(f"{value!r} is ambiguous or no date: write year-month-day, as 2024-01-31")
+    try:
+        return date(int(match[1]), int(match[3]), int(match[4]))
+    except ValueError:
+        raise ValueError(f"{value!r} is no day in the calendar: write year-month-day") from None
+
+
+Day = Annotated[date, BeforeValidator(_day), WithJsonSchema({"type": ["string", "integer"]})]
+
+_PRESETS = ("@once", "@hourly", "@daily", "@weekly", "@monthly", "@quarterly", "@yearly")
+
+
+def _cron(line: str) -> None:
+    if line in _PRESETS:
+        return
+    remedy = f"write five fields, as in '30 2 * * *', or one of {', '.join(_PRESETS)}"
+    if len(line.split()) != 5:
+        raise ValueError(f"{line!r} is not a cron line: {remedy}")
+    try:
+        CronSim(line, datetime(2024, 1, 1))
+    except CronSimError as error:
+        raise ValueError(f"{line!r} is not a cron line ({str(error).lower()}): {remedy}") from None
+
+
+Cron = Annotated[str, _checked_by(_cron)]
+
+
+def _zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone: write a name such as Europe/Warsaw") from None
+
+
+TimeZone = Annotated[str, _checked_by(_zone)]

@@ -1,0 +1,137 @@
+"""Reads one YAML file within limits, keeping each scalar's own text and each key's line."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from kedro_airflow_k8s.errors import PluginError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 40
+MAX_VALUES = 50_000
+
+KeyPath = tuple[str | int, ...]
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAG = "tag:yaml.org,2002:"
+
+
+class Scalar(str):
+    """A number or boolean as it was written.
+
+    YAML reads `1.10` as 1.1 and `no` as false, which would corrupt a label. A text setting takes
+    this string as it is; a pass-through takes `value`.
+    """
+
+    value: bool | int | float
+
+
+def typed(value: Any) -> Any:
+    """Give every scalar inside `value` the type that YAML gives it."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    return value.value if isinstance(value, Scalar) else value
+
+
+@dataclass
+class Document:
+    data: dict[str, Any] = field(default_factory=dict)
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+    """Where each key was written, as file:line."""
+
+
+def read_yaml(content: bytes, name: str) -> Document:
+    if len(content) > MAX_BYTES:
+        raise PluginError(f"{name}: the file is over 1 MiB, too large for settings. Shorten it.")
+    try:
+        _refuse_deep_nesting(content, name)
+        root = yaml.compose(content, Loader=_LOADER)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise PluginError(
+            f"{name}{line}: not valid YAML ({cause}). Check the indentation, and quote values "
+            "that start with @, * or {."
+        ) from None
+    except yaml.YAMLError:
+        raise PluginError(f"{name}: not readable as text. Save the file as UTF-8.") from None
+    builder = _Builder(name)
+    data = None if root is None else builder.build(root, ())
+    if not isinstance(data, dict | None):
+        raise PluginError(f"{name}: expected keys such as `run_config:` at the top of the file.")
+    # As in Kedro's own files, a leading underscore marks a key that only holds anchors.
+    settings = {key: value for key, value in (data or {}).items() if not key.startswith("_")}
+    return Document(settings, builder.origins)
+
+
+def _refuse_deep_nesting(content: bytes, name: str) -> None:
+    # The composer recurses, and in C it would crash; the event parser does not.
+    depth = 0
+    for event in yaml.parse(content, Loader=_LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise PluginError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+class _Builder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.origins: dict[KeyPath, str] = {}
+        self._values = 0
+
+    def build(self, node: yaml.Node, path: KeyPath, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            raise PluginError(
+                f"{self.name}: holds more than {MAX_VALUES:,} values or {MAX_DEPTH} levels once "
+                "its aliases are expanded. Shorten it."
+            )
+        self.origins.setdefault(path, self._at(node))
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path, depth + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
+        return self._scalar(node)
+
+    def _mapping(self, node: yaml.MappingNode, path: KeyPath, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            if key.tag == _TAG + "merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise PluginError(f"{self._at(key)}: `<<` must name a mapping.")
+                    merged = self.build(source, path, depth) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise PluginError(
+                    f"{self._at(key)}: a key must be text. Quote values that start with {{."
+                )
+            elif key.value in own:
+                raise PluginError(f"{self._at(key)}: '{key.value}' is set twice. Remove one.")
+            else:
+                self.origins[(*path, key.value)] = self._at(key)
+                own[key.value] = self.build(value, (*path, key.value), depth)
+        return merged | own
+
+    def _scalar(self, node: yaml.Node) -> Any:
+        kind = node.tag.removeprefix(_TAG)
+        if kind == "null":
+            return None
+        if kind in ("str", "timestamp", "value", "merge"):
+            return node.value
+        if kind not in ("bool", "int", "float"):
+            raise PluginError(f"{self._at(node)}: the tag {node.tag} is not supported. Remove it.")
+        scalar = Scalar(node.value)
+        try:
+            scalar.value = yaml.constructor.SafeConstructor().construct_object(node)
+            return scalar if math.isfinite(scalar.value) else node.value
+        except (ValueError, KeyError, IndexError, OverflowError):
+            return node.value
+
+    def _at(self, node: yaml.Node) -> str:
+        return f"{self.name}:{node.start_mark.line + 1}"

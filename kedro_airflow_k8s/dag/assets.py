@@ -1,0 +1,58 @@
+"""Names persisted datasets as Airflow assets."""
+
+from urllib.parse import quote, urlsplit
+
+from kedro_airflow_k8s.dag.blueprint import SDK, Blueprint, present
+from kedro_airflow_k8s.dag.literals import Call
+from kedro_airflow_k8s.datasets import UNKNOWN, DatasetSpec
+from kedro_airflow_k8s.names import base_name, digest
+from kedro_airflow_k8s.planning.ids import slug
+from kedro_airflow_k8s.planning.plan import Plan, Task
+
+# Only these are safe to name by URL: providers refuse other schemes' URIs unless they have a
+# given shape, and an HTTP URL may carry a token anywhere in it.
+_STORES = ("s3", "gs", "abfs", "abfss", "az", "wasbs", "hdfs", "oss", "dbfs")
+_SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+_MAX_LENGTH = 1400
+
+
+def lineage(blueprint: Blueprint, plan: Plan, task: Task) -> dict[str, list[Call]]:
+    written = set(map(base_name, task.outputs))
+    inputs = [name for name in task.inputs if base_name(name) not in written]
+    return present(
+        {
+            "inlets": _assets(blueprint, plan, inputs),
+            "outlets": _assets(blueprint, plan, task.outputs),
+        }
+    )
+
+
+def asset(blueprint: Blueprint, uri: str) -> Call:
+    return Call(blueprint.use(SDK, "Asset"), {"uri": uri})
+
+
+def _assets(blueprint: Blueprint, plan: Plan, names: list[str]) -> list[Call]:
+    persisted = (plan.datasets[name] for name in names if plan.datasets[name].place != "memory")
+    uris = dict.fromkeys(asset_uri(dataset, plan.snapshot.package_name) for dataset in persisted)
+    return [asset(blueprint, uri) for uri in uris]
+
+
+def asset_uri(dataset: DatasetSpec, package: str) -> str:
+    """A file in an object store goes by its URL, so that other DAGs can name it too."""
+    if dataset.place == "shared" and dataset.path and UNKNOWN not in dataset.path:
+        scheme, _, rest = dataset.path.partition("://")
+        scheme = _SPELLINGS.get(scheme, scheme)
+        # Everything up to an @ may be a login. Azure keeps the container's name there.
+        login, _, place = rest.partition("?")[0].rpartition("@")
+        if scheme in _STORES and (host := urlsplit(f"//{quote(place, safe='/:')}")).netloc:
+            container = (
+                f"/{login}" if scheme.startswith(("abfs", "wasb")) and login.isalnum() else ""
+            )
+            return _bounded(f"{scheme}://{host.netloc}{container}{host.path.rstrip('/')}")
+    return _bounded(f"kedro://{slug(package)}/{quote(base_name(dataset.name), safe='')}")
+
+
+def _bounded(uri: str) -> str:
+    if len(uri) <= _MAX_LENGTH:
+        return uri
+    return f"{uri[:200].partition('%')[0]}-{digest(uri)}"

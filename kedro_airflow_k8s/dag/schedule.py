@@ -1,0 +1,63 @@
+"""When the DAG runs: its schedule, and the other DAGs that it waits for."""
+
+from datetime import timedelta
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.dag.assets import asset, asset_uri
+from kedro_airflow_k8s.dag.blueprint import Blueprint, present
+from kedro_airflow_k8s.dag.literals import Call
+from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.names import base_name, digest
+from kedro_airflow_k8s.planning.plan import Plan
+
+
+def add_schedule(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
+    assets = [asset(blueprint, _trigger_uri(name, plan)) for name in run.schedule_on_assets]
+    day = run.start_date
+    blueprint.imports.add(("pendulum", ""))
+    start = {"year": day.year, "month": day.month, "day": day.day, "tz": run.timezone}
+    blueprint.dag |= {
+        "schedule": assets or run.cron_expression,
+        "start_date": Call("pendulum.datetime", start),
+        "catchup": run.catchup,
+        "max_active_runs": run.max_active_runs,
+    }
+
+
+def _trigger_uri(name: str, plan: Plan) -> str:
+    package = plan.snapshot.package_name
+    if "://" in name:
+        uri = asset_uri(DatasetSpec(name, "", "shared", name), package)
+        return name if uri.startswith("kedro://") else uri
+    written = {base_name(name) for task in plan.tasks for name in task.outputs}
+    inputs = {
+        base_name(dataset.name): dataset
+        for dataset in plan.datasets.values()
+        if dataset.place != "memory" and base_name(dataset.name) not in written
+    }
+    if base_name(name) not in inputs:
+        raise PluginError(
+            f"run_config.schedule_on_assets: '{name}' is neither a URI nor a persisted input of "
+            f"the pipeline '{plan.snapshot.pipeline}'. {suggest(name, inputs)}"
+        )
+    return asset_uri(inputs[base_name(name)], package)
+
+
+def add_sensors(blueprint: Blueprint, run: RunConfig) -> None:
+    later = blueprint.roots()
+    for i, other in enumerate(run.external_dependencies):
+        task_id = f"wait_for_{other.dag_id}_{other.task_id}"
+        if task_id in blueprint.operators or len(task_id) > 240:
+            task_id = f"{task_id[:230]}-{digest([task_id, i])}"
+        arguments = {
+            "external_dag_id": other.dag_id,
+            "external_task_id": other.task_id,
+            "timeout": other.timeout * 60,
+            "execution_delta": timedelta(minutes=other.execution_delta),
+            "check_existence": other.check_existence,
+            "mode": "reschedule",
+        }
+        blueprint.add(task_id, blueprint.use(".sensor", "ExternalTaskSensor"), **present(arguments))
+        blueprint.operators[task_id].group = "external_pipelines"
+        blueprint.order([task_id], later)

@@ -1,0 +1,1 @@
+"""Pure stages from a snapshot to a plan: classify, group, name, route data, check."""

@@ -1,0 +1,57 @@
+"""Reads from a node what it is, and where it asks to run."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.project.snapshot import NodeSpec
+
+Kind = Literal["pyspark", "default"]
+
+SPARK_TAG = "kedro-airflow-k8s.group.pyspark"
+DEFAULT_TAG = "kedro-airflow-k8s.group.default"
+
+
+class Placement(NamedTuple):
+    profile: str
+    template: str
+
+
+def spark_reason(node: NodeSpec, datasets: Mapping[str, DatasetSpec]) -> str | None:
+    """Why the node is a Spark node, or None if it is not."""
+    if DEFAULT_TAG in node.tags:
+        if SPARK_TAG in node.tags:
+            raise PluginError(
+                f"The node '{node.name}' is tagged both {SPARK_TAG} and {DEFAULT_TAG}. Remove one."
+            )
+        return None
+    if SPARK_TAG in node.tags:
+        return f"tagged {SPARK_TAG}"
+    if node.spark_annotation == "return":
+        return "its return annotation is a Spark frame"
+    if node.spark_annotation:
+        return f"its parameter '{node.spark_annotation}' is annotated as a Spark frame"
+    for verb, names in (("reads", node.inputs), ("writes", node.outputs)):
+        for name in names:
+            if datasets[name].spark:
+                return f"{verb} the Spark dataset '{name}' ({datasets[name].type})"
+    return None
+
+
+def placement(node: NodeSpec) -> Placement:
+    return Placement(
+        tag_value(node, "resources") or "__default__",
+        tag_value(node, "k8s_template") or "__default__",
+    )
+
+
+def tag_value(node: NodeSpec, family: str) -> str | None:
+    """NAME, from the node's tag `family.NAME`."""
+    tags = [tag for tag in node.tags if tag.startswith(family + ".")]
+    if len(tags) > 1:
+        raise PluginError(
+            f"The node '{node.name}' has the tags {some(tags)}, but can follow only one. Remove "
+            "the others; a pipeline's tags reach its nodes too."
+        )
+    return tags[0].removeprefix(family + ".") if tags else None

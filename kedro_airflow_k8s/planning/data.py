@@ -1,0 +1,86 @@
+"""Finds the data that crosses tasks, and the tasks that need the run's volume for it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
+
+
+def find_crossings(tasks: Sequence[Task], datasets: Mapping[str, DatasetSpec]) -> list[Crossing]:
+    by_name: dict[str, tuple[str, DatasetSpec]] = {}
+    # Two entries may name one file. The pipeline shows no edge then, but the file must travel.
+    by_path: dict[str | None, tuple[str, DatasetSpec]] = {}
+    crossings = []
+    for task in tasks:
+        for written in map(datasets.__getitem__, task.outputs):
+            by_name[base_name(written.name)] = task.id, written
+            if written.local:
+                by_path[written.path] = task.id, written
+        for read in map(datasets.__getitem__, task.inputs):
+            source = by_name.get(base_name(read.name)) or by_path.get(read.path)
+            if source and source[0] != task.id:
+                crossings.append(Crossing(source[1], read, source[0], task.id))
+    return crossings
+
+
+def in_kubernetes(task: Task, run: RunConfig) -> bool:
+    return task.kind == "default" or run.spark.reach != "remote"
+
+
+def mounted_elsewhere(dataset: DatasetSpec, task: Task, run: RunConfig) -> str | None:
+    """The name of the profile's own lasting volume that holds the file, if one does."""
+    if not (dataset.path and in_kubernetes(task, run)):
+        return None
+    profile = run.profiles[task.group.placement.profile]
+    fleeting = {volume.get("name") for volume in profile.volumes if "emptyDir" in volume}
+    for mount in profile.volume_mounts:
+        folder = str(mount.get("mountPath")).rstrip("/") + "/"
+        if (dataset.path + "/").startswith(folder) and mount.get("name") not in fleeting:
+            return str(mount.get("name"))
+    return None
+
+
+def results(plan: Plan) -> Iterator[tuple[Task, DatasetSpec]]:
+    """The local files that the run writes."""
+    for task in plan.tasks:
+        yield from ((task, plan.datasets[n]) for n in task.outputs if plan.datasets[n].local)
+
+
+def plan_volume(plan: Plan, run: RunConfig) -> VolumeUse:
+    if run.volume.disabled:
+        return VolumeUse()
+    written = {task.id for task, dataset in results(plan) if dataset.place == "data"}
+    keeps = bool(written) and not run.storage.url and run.storage.keep_days > 0
+    needed = set(written) if keeps else set()
+    for crossing in plan.crossings:
+        if crossing.written.place == "data" or (crossing.needs_store and not run.storage.url):
+            needed |= {crossing.producer, crossing.consumer}
+    if run.volume.existing_claim and needed and not run.storage.url:
+        # Each task notes in the run's store that it is done, so that the last can tidy it.
+        needed = {task.id for task in plan.tasks}
+    needed.update(task.id for task in plan.tasks if _needs_volume_itself(task, plan, run))
+
+    mounts, seeders, seeded = set(), set(), set()
+    for task in plan.tasks:
+        if seeded.intersection(task.upstream):
+            seeded.add(task.id)
+        if task.id in needed and in_kubernetes(task, run):
+            mounts.add(task.id)
+            if task.id not in seeded and not run.volume.skip_init:
+                seeders.add(task.id)
+                seeded.add(task.id)
+    return VolumeUse(frozenset(mounts), frozenset(seeders), keeps)
+
+
+def _needs_volume_itself(task: Task, plan: Plan, run: RunConfig) -> bool:
+    template = run.kubernetes_pod_templates.get(task.group.placement.template)
+    if template and "pvc_name" in (template.template or ""):
+        return True
+    if run.volume.existing_claim:
+        names = [*task.inputs, *task.outputs]
+    else:
+        # Executors write their parts of a file from pods of their own.
+        names = task.outputs if task.kind == "pyspark" and run.spark.reach == "pods" else []
+    return any(plan.datasets[name].place == "data" for name in names)

@@ -1,0 +1,156 @@
+"""Checks that every task can reach its data, and that no result is lost without a word."""
+
+from collections.abc import Iterator
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere, results
+from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
+
+_TOGETHER = "or keep both nodes in one task by giving them the same `group.NAME` tag"
+_SHARED = "point its catalog entry at shared storage, such as s3://"
+
+
+def check_reach(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    tasks = {task.id: task for task in plan.tasks}
+    reported = set()
+    for crossing in plan.crossings:
+        ends = tasks[crossing.producer], tasks[crossing.consumer]
+        if crossing.written.name not in reported and (why := _obstacle(crossing, ends, run)):
+            reported |= {crossing.written.name, crossing.read.name}
+            yield Finding(
+                f"'{crossing.written.name}' cannot get from the task '{crossing.producer}' to "
+                f"'{crossing.consumer}': {why}, {_TOGETHER}.",
+                fatal=True,
+            )
+    for task in plan.tasks:
+        if not in_kubernetes(task, run):
+            for name in sorted({*task.inputs, *task.outputs} - reported):
+                if plan.datasets[name].local:
+                    yield Finding(
+                        f"The task '{task.id}' runs on {run.spark.type}, which cannot see the "
+                        f"local file of '{name}' ({plan.datasets[name].path}): {_SHARED}.",
+                        fatal=True,
+                    )
+
+
+def _obstacle(crossing: Crossing, ends: tuple[Task, Task], run: RunConfig) -> str | None:
+    no_volume = None
+    if not all(in_kubernetes(task, run) for task in ends):
+        no_volume = f"{run.spark.type} cannot see the run's volume"
+    elif run.volume.disabled:
+        no_volume = "the run has no volume (`volume.disabled`)"
+    written = crossing.written
+    if written.place == "data" and no_volume:
+        return f"it is the local file {written.path}, and {no_volume}. To mend this, {_SHARED}"
+    if written.place == "local":
+        volumes = {mounted_elsewhere(written, task, run) for task in ends}
+        if None in volumes or len(volumes) > 1:
+            return (
+                f"it is the local file {written.path}, outside the data folder. Move it under "
+                f"data/, mount one volume there in both tasks, {_SHARED}"
+            )
+    if crossing.needs_store and no_volume and not run.storage.url:
+        what = "the version written must be recorded" if written.versioned else "it is in memory"
+        return f"{what}, and {no_volume}. Set `storage.url`"
+    return None
+
+
+def check_state(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    """Local files that one run leaves for the next need a volume that outlives the run."""
+    for task, dataset, role in _state(plan):
+        on_claim = dataset.place == "data" and run.volume.existing_claim and not run.volume.disabled
+        if dataset.local and not on_claim and not mounted_elsewhere(dataset, task, run):
+            yield Finding(
+                f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but each "
+                f"run starts afresh. Keep it under data/ and set `volume.existing_claim`, or "
+                f"{_SHARED}.",
+                fatal=True,
+            )
+
+
+def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
+    produced = {base_name(name) for task in plan.tasks for name in task.outputs}
+    read_first: set[str | None] = set()
+    written: set[str | None] = set()
+    for task in plan.tasks:
+        for node in task.group.nodes:
+            for name in node.confirms:
+                if checkpoint := plan.datasets[name].checkpoint:
+                    yield task, checkpoint, "keeps its checkpoint"
+            outside = (plan.datasets[n] for n in node.inputs if base_name(n) not in produced)
+            read_first.update(d.path for d in outside if d.path and d.path not in written)
+            for dataset in map(plan.datasets.__getitem__, node.outputs):
+                written.add(dataset.path)
+                if dataset.appends:
+                    yield task, dataset, "appends to a file"
+                elif dataset.path in read_first:
+                    yield task, dataset, "rewrites a file that the pipeline first reads"
+
+
+def check_results(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    kept, lost = [], []
+    for task, dataset in results(plan):
+        on_volume = dataset.place == "data" and task.id in plan.volume.mounts
+        if (on_volume and run.volume.existing_claim) or mounted_elsewhere(dataset, task, run):
+            continue
+        if not run.storage.keep_days or not (on_volume or run.storage.url):
+            lost.append(dataset.name)
+        elif not run.storage.url:
+            kept.append(dataset.name)
+    if kept:
+        yield Finding(
+            f"The local files of {some(kept)} stay on the run's volume for only "
+            f"{run.storage.keep_days} days (`storage.keep_days`). Set `storage.url` to keep a copy."
+        )
+    if lost:
+        remedy = "Set `storage.url`" if run.storage.keep_days else "Raise `storage.keep_days`"
+        yield Finding(
+            f"The local files of {some(lost)} are lost when the run ends. {remedy} to keep them, "
+            "or write them to shared storage."
+        )
+
+
+def check_inputs(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    produced = {base_name(name) for task in plan.tasks for name in task.outputs}
+    unfed, hidden = set(), set()
+    for task in plan.tasks:
+        for name in (name for name in task.inputs if base_name(name) not in produced):
+            place = plan.datasets[name].place
+            if place == "memory":
+                unfed.add(name)
+            elif place == "data" and task.id in plan.volume.mounts:
+                hidden.add(name)
+    if unfed:
+        yield Finding(
+            f"No node writes {some(unfed)}, and the catalog does not persist them, so their "
+            "readers will fail. Add catalog entries; if a hook adds them, pass --with-hooks."
+        )
+    if hidden and run.volume.skip_init and not run.volume.existing_claim:
+        yield Finding(
+            f"With `volume.skip_init`, an empty volume hides the image's files of {some(hidden)}. "
+            "Remove that setting, or read them from shared storage."
+        )
+
+
+def check_overlap(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    if run.max_active_runs == 1:
+        return
+    common = [
+        dataset.name
+        for task in plan.tasks
+        for dataset in map(plan.datasets.__getitem__, task.outputs)
+        if not dataset.versioned
+        and (
+            dataset.place == "shared"
+            or (dataset.place == "data" and run.volume.existing_claim)
+            or mounted_elsewhere(dataset, task, run)
+        )
+    ]
+    if common:
+        yield Finding(
+            f"With `max_active_runs: {run.max_active_runs}`, overlapping runs overwrite each "
+            f"other's {some(common, limit=20)}. Version these datasets, or allow one run."
+        )

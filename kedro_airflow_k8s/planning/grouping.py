@@ -1,0 +1,68 @@
+"""Divides a pipeline's nodes into named groups, each of which becomes one task."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+
+from kedro_airflow_k8s.planning.bindings import merge_confirmers, merge_tagged
+from kedro_airflow_k8s.planning.classify import Kind, Placement
+from kedro_airflow_k8s.planning.modes import MODES
+from kedro_airflow_k8s.planning.partition import Partition
+from kedro_airflow_k8s.project.snapshot import Graph, NodeSpec
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    kind: Kind
+    nodes: tuple[NodeSpec, ...]
+    """In an order that they can run in."""
+    spark_reasons: tuple[str | None, ...]
+    """For each node, why it is a Spark node."""
+    placement: Placement
+    parents: tuple[int, ...]
+    """Positions in the list of groups, all before this one's."""
+
+
+def group_nodes(graph: Graph, mode: str, spark_in_pod: bool = True) -> list[Group]:
+    partition = Partition(graph, spark_in_pod)
+    merge_tagged(partition)
+    merge_confirmers(partition)
+    MODES[mode](partition)
+    return _freeze(partition, number_spark=mode != "none")
+
+
+def separate_nodes(graph: Graph) -> list[Group]:
+    """A group for each node, whatever its tags say."""
+    return _freeze(Partition(graph, spark_in_pod=True), number_spark=False)
+
+
+def _freeze(partition: Partition, number_spark: bool) -> list[Group]:
+    order = partition.graph.order()
+    position = {group: i for i, group in enumerate(order)}
+    spark_numbers = count()
+    totals = Counter(traits.name for traits in partition.traits.values())
+    parts: Counter[str] = Counter()
+    groups = []
+    for group in order:
+        traits = partition.traits[group]
+        members = sorted(partition.graph.members[group])
+        nodes = tuple(partition.nodes[i] for i in members)
+        if traits.name:
+            parts[traits.name] += 1
+            name = traits.name + (f"_{parts[traits.name]}" if totals[traits.name] > 1 else "")
+        elif traits.spark and number_spark:
+            name = f"pyspark_{next(spark_numbers)}"
+        else:
+            name = nodes[0].name + (f"_to_{nodes[-1].name}" if len(nodes) > 1 else "")
+        groups.append(
+            Group(
+                name=name,
+                kind="pyspark" if traits.spark else "default",
+                nodes=nodes,
+                spark_reasons=tuple(partition.reasons[i] for i in members),
+                placement=traits.placement,
+                parents=tuple(sorted(position[p] for p in partition.graph.parents[group])),
+            )
+        )
+    return groups

@@ -1,0 +1,60 @@
+"""Writes down, from a plan, what the runtime must be told about the project and each task."""
+
+from collections import defaultdict
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.names import nodes_digest
+from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.runtime.spec import ProjectSpec, TaskSpec
+
+
+def project_spec(plan: Plan, run: RunConfig) -> ProjectSpec:
+    snapshot = plan.snapshot
+    return ProjectSpec(
+        env=snapshot.env,
+        pipeline=snapshot.pipeline,
+        conf_source=snapshot.conf_source,
+        store=run.storage.url,
+        keep_days=run.storage.keep_days,
+        tasks=len(plan.tasks) if _tasks_tidy_the_store(plan, run) else 0,
+        spark_hooks=run.spark_hooks,
+    )
+
+
+def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
+    reads: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    writes: dict[str, dict[str, str]] = defaultdict(dict)
+    for crossing in plan.crossings:
+        written, read = crossing.written, crossing.read
+        writes[crossing.producer][written.name] = written.stored
+        reads[crossing.consumer][read.name] = [read.stored, crossing.producer]
+    tidy = _tasks_tidy_the_store(plan, run)
+    leaves = {task.id for task in plan.leaves}
+    specs = {}
+    for task in plan.tasks:
+        homes = _homes(task) if run.lean_imports else []
+        specs[task.id] = TaskSpec(
+            id=task.id,
+            nodes=[node.name for node in task.group.nodes],
+            spark=task.kind == "pyspark",
+            runner=run.profiles[task.group.placement.profile].runner,
+            reads=reads[task.id],
+            writes=writes[task.id],
+            volume=run.volume.mount_path if task.id in plan.volume.mounts else None,
+            sweeps=tidy and task is plan.tasks[0],
+            last=tidy and task.id in leaves,
+            imports=homes,
+            digest=nodes_digest(node.signature for node in task.group.nodes) if homes else "",
+        )
+    return specs
+
+
+def _tasks_tidy_the_store(plan: Plan, run: RunConfig) -> bool:
+    """A volume made for the run goes as a whole. Any other store is tidied by the tasks."""
+    lasting = bool(run.storage.url or run.volume.existing_claim)
+    return lasting and any(crossing.needs_store for crossing in plan.crossings)
+
+
+def _homes(task: Task) -> list[str]:
+    homes = {node.home or "" for node in task.group.nodes}
+    return [] if "" in homes else sorted(homes)

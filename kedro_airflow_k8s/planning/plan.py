@@ -1,0 +1,78 @@
+"""What will run where, and how data gets there. Every output is made from this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.planning.classify import Kind
+from kedro_airflow_k8s.planning.grouping import Group
+from kedro_airflow_k8s.project.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    group: Group
+    upstream: tuple[str, ...]
+
+    @property
+    def kind(self) -> Kind:
+        return self.group.kind
+
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({name for node in self.group.nodes for name in node.inputs})
+
+    @property
+    def outputs(self) -> list[str]:
+        return sorted({name for node in self.group.nodes for name in node.outputs})
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """Data that one task writes and another reads. Transcoding gives the ends different names."""
+
+    written: DatasetSpec
+    read: DatasetSpec
+    producer: str
+    consumer: str
+
+    @property
+    def needs_store(self) -> bool:
+        """The run's store holds the value, or the version that was written."""
+        return self.written.place == "memory" or self.written.versioned
+
+
+@dataclass(frozen=True)
+class VolumeUse:
+    mounts: frozenset[str] = frozenset()
+    """The tasks that mount the volume. With none, no volume is made."""
+    seeders: frozenset[str] = frozenset()
+    """The first of those, which copy the image's data folder to it."""
+    holds_results: bool = False
+    """It holds the only copy of a file that is to be kept."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    snapshot: Snapshot
+    tasks: tuple[Task, ...]
+    """Each after the tasks upstream of it."""
+    crossings: tuple[Crossing, ...]
+    volume: VolumeUse = VolumeUse()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def datasets(self) -> Mapping[str, DatasetSpec]:
+        return self.snapshot.graph.datasets
+
+    @property
+    def leaves(self) -> list[Task]:
+        awaited = {parent for task in self.tasks for parent in task.upstream}
+        return [task for task in self.tasks if task.id not in awaited]
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str
+    fatal: bool = False

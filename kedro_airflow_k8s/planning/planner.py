@@ -1,0 +1,51 @@
+"""From a snapshot and settings to a checked plan."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import raise_together
+from kedro_airflow_k8s.planning import data_checks, placement_checks, project_checks
+from kedro_airflow_k8s.planning.data import find_crossings, plan_volume
+from kedro_airflow_k8s.planning.grouping import group_nodes
+from kedro_airflow_k8s.planning.ids import task_ids
+from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
+from kedro_airflow_k8s.project.snapshot import Snapshot
+
+Check = Callable[[Plan, RunConfig], Iterator[Finding]]
+
+_ALWAYS: tuple[Check, ...] = (
+    data_checks.check_inputs,
+    project_checks.check_hooks,
+)
+_ON_A_CLUSTER: tuple[Check, ...] = (
+    data_checks.check_reach,
+    data_checks.check_state,
+    data_checks.check_results,
+    data_checks.check_overlap,
+    placement_checks.check_one_node,
+    project_checks.check_parameters,
+    project_checks.check_conf_source,
+)
+
+
+def make_plan(snapshot: Snapshot, run: RunConfig, on_cluster: bool = True) -> Plan:
+    """With `on_cluster` false, the tasks are the same but share one machine's files."""
+    heading = f"The pipeline '{snapshot.pipeline}' cannot be compiled"
+    graph = snapshot.graph
+    raise_together(
+        heading, placement_checks.unknown_tags(graph, run.resources, run.kubernetes_pod_templates)
+    )
+    groups = group_nodes(graph, run.grouping_mode, spark_in_pod=run.spark.reach == "pod")
+    ids = task_ids(groups)
+    tasks = tuple(
+        Task(task_id, group, tuple(ids[parent] for parent in group.parents))
+        for task_id, group in zip(ids, groups, strict=True)
+    )
+    plan = Plan(snapshot, tasks, tuple(find_crossings(tasks, graph.datasets)))
+    if on_cluster:
+        plan = replace(plan, volume=plan_volume(plan, run))
+    checks = (*_ALWAYS, *_ON_A_CLUSTER) if on_cluster else _ALWAYS
+    findings = [finding for check in checks for finding in check(plan, run)]
+    raise_together(heading, [finding.message for finding in findings if finding.fatal])
+    return replace(plan, warnings=tuple(finding.message for finding in findings))

@@ -1,0 +1,1 @@
+"""Reads a Kedro project into plain frozen values."""

@@ -1,0 +1,129 @@
+"""Finds data frames in a function's annotations, without evaluating or importing them."""
+
+import ast
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from kedro_airflow_k8s.source_names import module_names
+
+_MAX_DEPTH = 12
+
+
+def spark_annotation(func: Callable[..., Any]) -> str | None:
+    """The first parameter, or `return`, whose annotation holds a Spark frame."""
+    for function in underlying_functions(func):
+        for name, annotation in getattr(function, "__annotations__", {}).items():
+            if "pyspark" in frame_libraries(annotation, function):
+                return str(name)
+    return None
+
+
+def underlying_functions(func: Any, depth: int = 0) -> Iterator[Any]:
+    """The plain functions behind partials, decorators, methods and callable objects."""
+    if depth > _MAX_DEPTH:
+        return
+    if isinstance(func, functools.partial):
+        inner = [func.func]
+    elif inspect.ismethod(func):
+        inner = [func.__func__]
+    elif inspect.isfunction(func):
+        yield func
+        inner = [] if hasattr(func, "__wrapped__") else _decorated_without_wraps(func)
+    elif inspect.isclass(func):
+        inner = [inspect.getattr_static(func, "__init__")]
+    else:
+        call = inspect.getattr_static(type(func), "__call__", None)
+        inner = [call] if inspect.isfunction(call) else []
+    if hasattr(func, "__wrapped__"):
+        inner.append(func.__wrapped__)
+    for function in inner:
+        yield from underlying_functions(function, depth + 1)
+
+
+def _decorated_without_wraps(function: Any) -> list[Any]:
+    found = []
+    if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):
+                found.append(cell.cell_contents)
+    return [value for value in found if callable(value) and value is not function]
+
+
+def frame_libraries(annotation: Any, function: Any) -> set[str]:
+    """The top-level packages, such as `pyspark`, whose DataFrame the annotation mentions."""
+    scope = _Scope(function.__globals__.get("__name__", ""), function.__globals__)
+    return set(scope.in_value(annotation, 0))
+
+
+class _Scope:
+    def __init__(self, module: str, variables: dict[str, Any]) -> None:
+        self.module = module
+        self.variables = variables
+
+    def in_value(self, value: Any, depth: int) -> Iterator[str]:
+        origin = typing.get_origin(value)
+        if depth > _MAX_DEPTH or origin is typing.Literal:
+            return
+        if isinstance(value, str):
+            with suppress(SyntaxError, ValueError):
+                yield from self._in_syntax(ast.parse(value.strip(), mode="eval").body, depth + 1)
+            return
+        inner: list[Any]
+        if origin is not None:
+            arguments = typing.get_args(value)
+            inner = [arguments[0]] if origin is typing.Annotated else [origin, *arguments]
+        elif isinstance(value, type):
+            yield from (c.__module__.split(".")[0] for c in value.__mro__ if _is_frame(c.__name__))
+            return
+        else:
+            # ForwardRef, a `type` statement, NewType and TypeVar.
+            keys = ("__forward_arg__", "__value__", "__supertype__", "__bound__")
+            inner = [getattr(value, key) for key in keys if hasattr(value, key)]
+        for item in inner:
+            yield from self.in_value(item, depth + 1)
+
+    def _in_syntax(self, node: ast.AST, depth: int) -> Iterator[str]:
+        match node:
+            case _ if depth > _MAX_DEPTH:
+                return
+            case ast.Name() | ast.Attribute():
+                yield from self._in_name(ast.unparse(node), depth + 1)
+            case ast.Constant(value=str(text)):
+                yield from self.in_value(text, depth)
+            case ast.Subscript(value=outer) if ast.unparse(outer).endswith("Literal"):
+                return
+            case ast.Subscript(value=outer, slice=ast.Tuple(elts=[first, *_])) if ast.unparse(
+                outer
+            ).endswith("Annotated"):
+                yield from self._in_syntax(first, depth)
+            case ast.Subscript() | ast.BinOp() | ast.Tuple() | ast.List():
+                for child in ast.iter_child_nodes(node):
+                    yield from self._in_syntax(child, depth)
+
+    def _in_name(self, dotted: str, depth: int) -> Iterator[str]:
+        head, *attributes = dotted.split(".")
+        with suppress(KeyError, AttributeError):
+            value = functools.reduce(getattr, attributes, self.variables[head])
+            if value is not Any and value is not None:
+                yield from self.in_value(value, depth)
+                return
+        definition = module_names(self.module).get(head, head)
+        if isinstance(definition, ast.expr):
+            yield from self._in_syntax(definition, depth)
+        elif isinstance(definition, str):
+            module, _, name = ".".join([definition, *attributes]).rpartition(".")
+            library = module.partition(".")[0]
+            if library in ("pyspark", "pandas"):
+                yield from [library] if _is_frame(name) else []
+            elif module and depth <= _MAX_DEPTH:
+                variables = vars(sys.modules[module]) if module in sys.modules else {}
+                yield from _Scope(module, variables)._in_name(name, depth + 1)
+
+
+def _is_frame(class_name: str) -> bool:
+    return class_name == "DataFrame"

@@ -1,0 +1,67 @@
+"""Reads a project's catalog and other Kedro settings, with no credentials and no hooks."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kedro.config import MissingConfigException
+from kedro.framework.project import settings
+from kedro.framework.session import KedroSession
+from kedro.io import CatalogConfigResolver
+
+from kedro_airflow_k8s.datasets import UNKNOWN, DatasetSpec, describe, describe_in_catalog
+
+Describe = Callable[[str], DatasetSpec]
+
+_IN_MEMORY = {"type": "MemoryDataset"}
+
+
+def config_loader(conf_source: str, env: str) -> Any:
+    """The project's own loader, made to tolerate `${runtime_params:...}` with no default."""
+
+    class Loader(settings.CONFIG_LOADER_CLASS):  # type: ignore[misc,name-defined]
+        def _get_runtime_value(self, variable: str, default_value: Any = UNKNOWN) -> Any:
+            return default_value
+
+    return Loader(
+        conf_source=conf_source, env=env, runtime_params={}, **settings.CONFIG_LOADER_ARGS
+    )
+
+
+def read_section(loader: Any, key: str) -> dict[str, Any]:
+    try:
+        return dict(loader[key] or {})
+    except MissingConfigException:
+        return {}
+
+
+def inert_catalog(loader: Any, project: Path) -> Describe:
+    entries = _without_credentials(read_section(loader, "catalog"))
+    resolver = CatalogConfigResolver(entries, default_runtime_patterns={"{default}": _IN_MEMORY})
+    has_patterns = any("{" in name for name in entries)
+
+    def describe_entry(name: str) -> DatasetSpec:
+        if name in entries or not has_patterns:
+            return describe(name, entries.get(name, {}), project)
+        return describe(name, resolver.resolve_pattern(name), project)
+
+    return describe_entry
+
+
+def catalog_with_hooks(project: Path, conf_source: str, env: str) -> Describe:
+    """The catalog as `kedro run` would see it, for projects that build theirs in a hook."""
+    with KedroSession.create(
+        project_path=project, save_on_close=False, env=env, conf_source=conf_source
+    ) as session:
+        catalog = session.load_context().catalog
+    return lambda name: describe_in_catalog(catalog, name, project)
+
+
+def _without_credentials(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return {
+        key: _without_credentials(value)
+        for key, value in entry.items()
+        if not (key == "credentials" and isinstance(value, str))
+    }

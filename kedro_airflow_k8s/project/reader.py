@@ -1,0 +1,158 @@
+"""Opens a Kedro project, and takes snapshots of its pipelines."""
+
+import importlib.util
+import os
+import subprocess
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.project import settings
+from kedro.framework.startup import bootstrap_project
+from kedro.pipeline import Pipeline
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.project import catalog
+from kedro_airflow_k8s.project.graph import read_graph
+from kedro_airflow_k8s.project.registry import cause_in, find_homes, load_registry, select_nodes
+from kedro_airflow_k8s.project.snapshot import Snapshot
+
+
+class Project:
+    """One project, seen in one Kedro environment. Nothing is read until it is asked for."""
+
+    def __init__(
+        self,
+        start: Path,
+        env: str | None = None,
+        conf_source: str | None = None,
+        with_hooks: bool = False,
+    ) -> None:
+        self.path = _find_root(start.resolve())
+        with self._reading("The project"):
+            self.metadata = bootstrap_project(self.path)
+            loader_args = settings.CONFIG_LOADER_ARGS
+        self.base_env: str = loader_args.get("base_env") or "base"
+        self.default_env: str = loader_args.get("default_run_env") or "local"
+        self.env: str = env or os.environ.get("KEDRO_ENV") or self.default_env
+        self.with_hooks = with_hooks
+        self._overrides_conf = conf_source is not None
+        self.conf_source: str = conf_source or str(self.path / settings.CONF_SOURCE)
+        if "://" not in self.conf_source:
+            self.conf_source = str(Path(self.conf_source).resolve())
+
+    @property
+    def relative_conf_source(self) -> str:
+        return self.conf_source.removeprefix(f"{self.path}/")
+
+    @cached_property
+    def pipelines(self) -> dict[str, Pipeline]:
+        if self.with_hooks:
+            # As in `kedro run`, hooks fire before the registry is imported.
+            _ = self._describe
+        return load_registry(self.path)
+
+    def snapshot(
+        self, pipeline: str, tags: Sequence[str] = (), parameters: Sequence[str] = ()
+    ) -> Snapshot:
+        nodes = select_nodes(self.pipelines, pipeline, tags)
+        package = self.metadata.source_dir / self.metadata.package_name
+        describe = self._describe
+        with self._reading("The catalog"):
+            graph = read_graph(nodes, describe, find_homes(self.pipelines, pipeline, package))
+        return Snapshot(
+            project_name=self.metadata.project_name,
+            package_name=self.metadata.package_name,
+            env=self.env,
+            pipeline=pipeline,
+            graph=graph,
+            conf_source=self.relative_conf_source if self._overrides_conf else None,
+            commit=self._commit,
+            parameters=self._parameters(parameters) if parameters else {},
+            hooks={type(hook).__name__: _starts_spark(hook) for hook in settings.HOOKS},
+            mlflow=self._mlflow,
+        )
+
+    @cached_property
+    def _loader_env(self) -> str:
+        # conf/local is rarely in version control, and Kedro refuses a missing folder.
+        missing = Path(self.conf_source).is_dir() and not Path(self.conf_source, self.env).is_dir()
+        return self.base_env if missing else self.env
+
+    @cached_property
+    def _loader(self) -> Any:
+        return catalog.config_loader(self.conf_source, self._loader_env)
+
+    @cached_property
+    def _describe(self) -> catalog.Describe:
+        with self._reading("The catalog"):
+            if self.with_hooks:
+                return catalog.catalog_with_hooks(self.path, self.conf_source, self._loader_env)
+            return catalog.inert_catalog(self._loader, self.path)
+
+    def _parameters(self, names: Sequence[str]) -> dict[str, Any]:
+        with self._reading("The parameters"):
+            known = dict(_flatten(catalog.read_section(self._loader, "parameters"), ""))
+        return {name: known[name] for name in names if name in known}
+
+    @cached_property
+    def _mlflow(self) -> Mapping[str, Any] | None:
+        if not importlib.util.find_spec("kedro_mlflow"):
+            return None
+        with self._reading("mlflow.yml"):
+            patterns = getattr(self._loader, "config_patterns", {})
+            patterns.setdefault("mlflow", ["mlflow*", "mlflow*/**", "**/mlflow*"])
+            return catalog.read_section(self._loader, "mlflow") or None
+
+    @cached_property
+    def _commit(self) -> str:
+        if given := os.environ.get("KEDRO_CONFIG_COMMIT_ID"):
+            return given
+        try:
+            command = ["git", "-C", str(self.path), "rev-parse", "HEAD"]
+            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True)[:7]
+        except (OSError, subprocess.CalledProcessError):
+            return "unknown"
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        """The project's own code and files may raise anything."""
+        try:
+            with warnings.catch_warnings():
+                # Kedro's own use of OmegaConf raises it, and users can do nothing about it.
+                warnings.filterwarnings("ignore", message="register_new_resolver")
+                yield
+        except Exception as error:
+            raise PluginError(
+                f"{what} cannot be read: {cause_in(self.path, error)}. "
+                "Mend this, so that `kedro run` can read it too."
+            ) from None
+
+
+def _find_root(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        file = folder / "pyproject.toml"
+        if file.is_file() and b"[tool.kedro]" in file.read_bytes():
+            return folder
+    raise PluginError(
+        f"{start} is not inside a Kedro project: no pyproject.toml here or above has "
+        "[tool.kedro]. Change to the project's folder."
+    )
+
+
+def _flatten(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+
+
+def _starts_spark(hook: object) -> bool:
+    methods = [
+        getattr(hook, name, None) for name in ("after_context_created", "after_catalog_created")
+    ]
+    codes = [method.__code__ for method in methods if method and hasattr(method, "__code__")]
+    return any("getOrCreate" in code.co_names for code in codes)

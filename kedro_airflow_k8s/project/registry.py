@@ -1,0 +1,85 @@
+"""Loads a project's pipelines, and refuses a registry that lost one to a failed import."""
+
+import re
+import traceback
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.project import pipelines as registered
+from kedro.pipeline import Pipeline
+
+from kedro_airflow_k8s.errors import PluginError, some, suggest
+
+
+def load_registry(project: Path) -> dict[str, Pipeline]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", message="(?s).*'find_pipelines'")
+        try:
+            found = dict(registered)
+        except Exception as error:
+            raise PluginError(
+                f"The project's pipelines cannot be loaded: {cause_in(project, error)}. "
+                "Mend this, so that `kedro registry list` works."
+            ) from None
+    for warning in caught:
+        text = str(warning.message)
+        if skipped := re.match(r"An error occurred while importing the '(.*?)' module", text):
+            places = re.findall(rf'File "{re.escape(str(project))}/(.*?)", line (\d+)', text)
+            where = " ({}:{})".format(*places[-1]) if places else ""
+            raise PluginError(
+                f"Kedro skipped '{skipped[1]}', because importing it failed: "
+                f"{text.strip().splitlines()[-1]}{where}. The DAG would lack its nodes. "
+                "Mend the module, or install what it needs."
+            )
+    return found
+
+
+def cause_in(project: Path, error: BaseException) -> str:
+    """An exception in one line, with the place in the project's code where it arose."""
+    while isinstance(error, ImportError) and error.__cause__:
+        error = error.__cause__
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f" ({Path(frame.filename).relative_to(project)}:{frame.lineno})"
+        for frame in frames
+        if Path(frame.filename).is_relative_to(project) and "site-packages" not in frame.filename
+    ]
+    return f"{type(error).__name__}: {' '.join(str(error).split())}{own[-1] if own else ''}"
+
+
+def select_nodes(registry: Mapping[str, Pipeline], name: str, tags: Sequence[str]) -> list[Any]:
+    if name not in registry:
+        raise PluginError(f"The project has no pipeline '{name}'. {suggest(name, registry)}")
+    nodes = list(registry[name].nodes)
+    if not nodes:
+        raise PluginError(
+            f"The pipeline '{name}' has no nodes. Add some, or choose another with --pipeline."
+        )
+    tagged = [node for node in nodes if not tags or node.tags.intersection(tags)]
+    if not tagged:
+        known = {tag for node in nodes for tag in node.tags}
+        raise PluginError(f"No node of '{name}' is tagged {some(tags)}. {suggest(tags[0], known)}")
+    return tagged
+
+
+def find_homes(registry: Mapping[str, Pipeline], name: str, package: Path) -> dict[str, str]:
+    """For each node, a pipeline that `find_pipelines` can import alone and that holds it."""
+    # A subclass, such as kedro-mlflow's, may mean something to a hook.
+    if type(registry[name]) is not Pipeline or (package / "pipelines" / name).is_dir():
+        return {}
+    wanted = {node.name: node for node in registry[name].nodes}
+    homes: dict[str, str] = {}
+    for home in sorted(registry):
+        if type(registry[home]) is Pipeline and (package / "pipelines" / home).is_dir():
+            for node in registry[home].nodes:
+                twin = wanted.get(node.name)
+                if twin is node or (twin and _same(node, twin)):
+                    homes.setdefault(node.name, home)
+    return homes
+
+
+def _same(one: Any, other: Any) -> bool:
+    keys = ("_inputs", "_outputs", "tags", "confirms")
+    return one.func is other.func and all(getattr(one, k) == getattr(other, k) for k in keys)

@@ -1,0 +1,49 @@
+"""All that planning may know about a project."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kedro_airflow_k8s.datasets import DatasetSpec
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    name: str
+    inputs: tuple[str, ...] = ()
+    """Dataset names with their transcoding suffix; parameters are left out."""
+    outputs: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    namespace: str | None = None
+    confirms: tuple[str, ...] = ()
+    spark_annotation: str | None = None
+    """The parameter, or `return`, that is annotated as a Spark frame."""
+    home: str | None = None
+    """A registered pipeline that holds this very node and that Kedro can import alone."""
+    signature: str = ""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A pipeline's nodes, in order of name, and every dataset that they touch."""
+
+    nodes: tuple[NodeSpec, ...]
+    datasets: Mapping[str, DatasetSpec]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    project_name: str
+    package_name: str
+    env: str
+    pipeline: str
+    graph: Graph
+    conf_source: str | None = None
+    """Set only when the project's own setting was overridden."""
+    commit: str = "unknown"
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Only those that the settings expose, by dotted name."""
+    hooks: Mapping[str, bool] = field(default_factory=dict)
+    """Each hook class of the project, and whether it starts Spark in every session."""
+    mlflow: Mapping[str, Any] | None = None
+    """The project's kedro-mlflow settings, if it has any and the package is installed."""

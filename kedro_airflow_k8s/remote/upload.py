@@ -1,0 +1,46 @@
+"""Puts a compiled DAG where Airflow will find it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from kedro_airflow_k8s import stores
+from kedro_airflow_k8s.errors import PluginError
+
+
+def upload_dag(folder: str, file_name: str, source: str, artifacts: Mapping[str, bytes]) -> str:
+    """Returns the DAG's URL. It is written last, so that it never names a file not yet there."""
+    for url, content in artifacts.items():
+        write_file(url, content)
+    url = f"{folder.rstrip('/')}/{file_name}"
+    write_file(url, source.encode())
+    return url
+
+
+def write_file(url: str, content: bytes) -> None:
+    with _explaining("written", url):
+        stores.write_file(url, content)
+
+
+def read_file(url: str) -> bytes | None:
+    with _explaining("read", url):
+        return stores.read_file(url)
+
+
+def without_login(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
+
+
+@contextmanager
+def _explaining(verb: str, url: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Each fsspec back end has exceptions of its own.
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or repr(error)
+        remedy = (
+            "Install the fsspec package for this kind of URL."
+            if isinstance(error, ImportError)
+            else "Check that the location is a folder and that you have access, or choose another."
+        )
+        raise PluginError(without_login(f"{url} cannot be {verb}: {cause}. {remedy}")) from None

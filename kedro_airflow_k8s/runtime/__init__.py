@@ -1,0 +1,1 @@
+"""Runs one task, in a pod or a local process. It imports nothing that only the compiler needs."""

@@ -1,0 +1,103 @@
+"""The folders of one run, inside `storage.url` or on the run's volume.
+
+<dag>/work/<run>/expires.json       {"format": 1, "expires": <seconds since 1970>}
+<dag>/work/<run>/values/<dataset>/  hand-offs
+<dag>/work/<run>/versions/<dataset> {"format": 1, "version": "<what this run wrote>"}
+<dag>/work/<run>/done/<task>        tasks that have finished
+<dag>/results/<run>/<path>          copies of the local files that the run wrote
+"""
+
+import json
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from fsspec.core import url_to_fs
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import digest
+from kedro_airflow_k8s.runtime.seeding import VOLUME_FOLDER
+from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.stores import read_file, write_file
+
+FORMAT = 1
+
+
+class RunStore:
+    def __init__(self, root: str, dag: str, run: str) -> None:
+        self._runs = f"{root.rstrip('/')}/{dag}/work"
+        self.work = f"{self._runs}/{run}"
+        self.results = f"{root.rstrip('/')}/{dag}/results/{run}"
+        try:
+            self._fs, self._work_path = url_to_fs(self.work)
+        except (ImportError, ValueError) as error:
+            raise PluginError(
+                f"The run's store {root} cannot be opened: {error}. Install its fsspec package "
+                "in the image, or correct `storage.url`."
+            ) from None
+
+    def value_folder(self, dataset: str) -> str:
+        return f"{self.work}/values/{_file_name(dataset)}"
+
+    def record_version(self, dataset: str, version: str) -> None:
+        self._write(f"versions/{_file_name(dataset)}", version=version)
+
+    def recorded_version(self, dataset: str) -> str | None:
+        content = read_file(f"{self.work}/versions/{_file_name(dataset)}")
+        return None if content is None else str(json.loads(content)["version"])
+
+    def keep_result(self, source: Path, name: str) -> None:
+        fs, target = url_to_fs(f"{self.results}/{name}")
+        files = [source] if source.is_file() else sorted(source.rglob("*"))
+        if fs.isdir(target):
+            # A try before this one may have left parts under other names.
+            fs.rm(target, recursive=True)
+        for file in filter(Path.is_file, files):
+            copy = target if file == source else f"{target}/{file.relative_to(source).as_posix()}"
+            if "file" in fs.protocol:
+                fs.makedirs(copy.rpartition("/")[0], exist_ok=True)
+            fs.put_file(str(file), copy)
+
+    def begin(self, task: str, keep_days: int) -> None:
+        """Put off the run's expiry. A failed run is kept for a day at least, to be resumed."""
+        self._write("expires.json", expires=time.time() + max(keep_days, 1) * 86400)
+        if read_file(f"{self.work}/done/{_file_name(task)}") is not None:
+            # The marks of the tasks after this one are stale now, so leave the run to the sweep.
+            self._write("repeated")
+
+    def mark_done(self, task: str) -> None:
+        self._write(f"done/{_file_name(task)}")
+
+    def delete_if_done(self, tasks: int) -> None:
+        self._fs.invalidate_cache()
+        with suppress(FileNotFoundError):
+            marks = self._fs.ls(f"{self._work_path}/done", detail=False)
+            done = sum(not mark.endswith(".tmp") for mark in marks)
+            if done >= tasks and read_file(f"{self.work}/repeated") is None:
+                self._fs.rm(self._work_path, recursive=True)
+
+    def sweep(self) -> None:
+        """Delete the hand-offs of this DAG's expired runs."""
+        for path in self._fs.ls(self._work_path.rpartition("/")[0], detail=False):
+            record = read_file(f"{self._runs}/{path.rstrip('/').rpartition('/')[2]}/expires.json")
+            if record and json.loads(record)["expires"] < time.time():
+                self._fs.rm(path, recursive=True)
+
+    def _write(self, name: str, **values: object) -> None:
+        write_file(f"{self.work}/{name}", json.dumps({"format": FORMAT, **values}).encode())
+
+
+def store_url(payload: Payload) -> str | None:
+    return payload.run.store or payload.project.store
+
+
+def open_store(payload: Payload) -> RunStore | None:
+    """None when the task has neither a URL nor the volume, and so needs no store."""
+    volume = payload.task.volume
+    root = store_url(payload) or (volume and f"{volume}/{VOLUME_FOLDER}")
+    return RunStore(root, payload.run.dag, payload.run.key) if root else None
+
+
+def _file_name(name: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:60] or 'x'}-{digest(name)}"

@@ -1,0 +1,118 @@
+"""Runs one task's nodes in one Kedro session, with the project's hooks."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.hooks import hook_impl
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import node_signature, nodes_digest
+from kedro_airflow_k8s.runtime import session as kedro
+from kedro_airflow_k8s.runtime.binding import Binding, check_volume
+from kedro_airflow_k8s.runtime.node_log import NodeLog
+from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.runtime.store import RunStore, open_store
+
+logger = logging.getLogger(__name__)
+
+
+def run_task(payload: Payload) -> bool:
+    """Returns whether the nodes succeeded. Their failure has been printed by then."""
+    project = kedro.open_project()
+    logging.getLogger("kedro_airflow_k8s").setLevel(logging.INFO)
+    check_volume(payload, project)
+    if payload.task.volume:
+        # Profiles may run as different users, who share the volume through its group.
+        os.umask(0o002)
+    store = open_store(payload)
+    tidied = store if payload.project.tasks else None
+    if tidied:
+        with _using_the_store():
+            tidied.begin(payload.task.id, payload.project.keep_days)
+        if payload.task.sweeps:
+            with _housekeeping():
+                tidied.sweep()
+    log = NodeLog()
+    try:
+        binding = _run_nodes(payload, project, store, log)
+    except PluginError:
+        raise
+    except Exception as error:
+        log.report(error)
+        return False
+    with _using_the_store():
+        binding.after_nodes()
+    if tidied:
+        with _housekeeping():
+            tidied.mark_done(payload.task.id)
+            if payload.task.last:
+                tidied.delete_if_done(payload.project.tasks)
+    return True
+
+
+def _run_nodes(payload: Payload, project: Path, store: RunStore | None, log: NodeLog) -> Binding:
+    task = payload.task
+    for lean in (True, False) if task.imports and kedro.can_import_alone() else (False,):
+        hooks = _TaskHooks(payload, project, store, lean)
+        try:
+            with kedro.open_session(payload, project) as session:
+                session._hook_manager.register(hooks)
+                session._hook_manager.register(log)
+                names = task.imports if lean else [payload.project.pipeline]
+                kedro.run_nodes(session, names, task.nodes, task.runner)
+            break
+        except Exception as error:
+            if hooks.nodes_found:
+                raise
+            if not lean:
+                if isinstance(error, ValueError):
+                    kedro.check_nodes(payload)
+                raise
+            logger.info("Importing every pipeline, as the task's own did not do: %s", error)
+    return hooks.binding
+
+
+class _TaskHooks:
+    binding: Binding
+
+    def __init__(self, payload: Payload, project: Path, store: RunStore | None, lean: bool) -> None:
+        self._payload = payload
+        self._project = project
+        self._store = store
+        self._lean = lean
+        self.nodes_found = False
+
+    @hook_impl(tryfirst=True)
+    def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Any, catalog: Any) -> None:
+        if self._lean:
+            if nodes_digest(map(node_signature, pipeline.nodes)) != self._payload.task.digest:
+                raise LookupError("their nodes differ from those that were compiled")
+            run_params["pipeline_names"] = [self._payload.project.pipeline]
+        self.nodes_found = True
+        self.binding = Binding(self._payload, self._project, self._store, catalog, pipeline)
+        with _using_the_store():
+            self.binding.before_nodes()
+
+
+@contextmanager
+def _using_the_store() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PluginError(
+            f"The run's store cannot be used: {error}. Check `storage.url` and the task's "
+            "credentials for it, or the volume's size and `volume.owner`."
+        ) from None
+
+
+@contextmanager
+def _housekeeping() -> Iterator[None]:
+    """Tidying that fails leaves files for a later sweep, and is no reason to fail the task."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("The run's store could not be tidied: %s", error)
