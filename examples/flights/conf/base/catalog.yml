@@ -3,6 +3,9 @@
 "raw_{table}":
   type: flights.datasets.PackagedTable
   table: "{table}"
+  # Savepoints cannot look inside this dataset. Its rows change only with the installed
+  # package, whose version is part of every fingerprint, so a constant key will do.
+  metadata: {kedro-airflow-k8s: {cache_key: packaged}}
 
 holidays:
   type: pandas.CSVDataset
