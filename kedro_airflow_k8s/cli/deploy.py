@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kedro_airflow_k8s.cli.airflow import api_of
 from kedro_airflow_k8s.cli.invocation import (
     Invocation,
     flags,
@@ -12,6 +13,8 @@ from kedro_airflow_k8s.cli.invocation import (
     strict_option,
 )
 from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.cli.run_display import notice
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.upload import upload_dag, without_login
 
 if TYPE_CHECKING:
@@ -58,4 +61,17 @@ def _upload(invocation: Invocation, output: str | None, given: "Flags", strict: 
     dag = invocation.compiler.compile(invocation.pipeline, given)
     warn(dag.plan.warnings, strict)
     folder = output or dag.config.required("output", "--output")
+    # Pools come first: a schedule may start a run as soon as the file is there.
+    if dag.manifest.pools:
+        _set_up_pools(invocation, dag.manifest.pools)
     say(f"Uploaded {without_login(upload_dag(folder, dag.file_name, dag.source, dag.artifacts))}")
+
+
+def _set_up_pools(invocation: Invocation, pools: dict[str, int]) -> None:
+    """Uploading needs only the DAG folder, so it goes on where Airflow cannot be reached."""
+    from kedro_airflow_k8s.remote.queues import ensure_pools, manual_steps
+
+    try:
+        ensure_pools(api_of(invocation), pools, notice)
+    except PluginError as error:
+        notice(manual_steps(pools, str(error)))

@@ -1,0 +1,132 @@
+"""`queue list | show | remove | resize`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kedro_airflow_k8s.cli.airflow import api_of
+from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.output import say
+from kedro_airflow_k8s.cli.run_display import json_option, say_json, say_table
+from kedro_airflow_k8s.errors import PluginError
+
+if TYPE_CHECKING:
+    from kedro_airflow_k8s.remote.records import Pool, TaskRun
+
+
+@click.group()
+def queue() -> None:
+    """See and manage the queues for scarce hardware."""
+
+
+@queue.command("list")
+@json_option
+@click.pass_obj
+def list_queues(invocation: Invocation, as_json: bool) -> None:
+    """Show each queue's size and use, in slots."""
+    from kedro_airflow_k8s.config.queues import queue_name
+
+    pools = {pool.name: pool for pool in api_of(invocation).pools() if pool.name != "default_pool"}
+    rows = {name: _pool_fields(pool) | {"note": ""} for name, pool in pools.items()}
+    for key, setting in invocation.config.run_config.queues.items():
+        name = queue_name(key)
+        if setting.kueue or name not in pools:
+            note = f"in Kueue, as {setting.kueue}" if setting.kueue else "not in Airflow yet"
+            unknown = dict.fromkeys(("slots", "used", "waiting"))
+            rows[name] = {"name": name, **unknown, "note": note}
+    listed = [rows[name] for name in sorted(rows)]
+    if as_json:
+        say_json(listed)
+    else:
+        cells = (["-" if value is None else value for value in row.values()] for row in listed)
+        say_table(("Queue", "Slots", "Used", "Waiting", "Note"), cells)
+
+
+@queue.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def show(invocation: Invocation, name: str, as_json: bool) -> None:
+    """Show the tasks that wait in a queue, next first, and those that hold its slots."""
+    from kedro_airflow_k8s.remote.queues import queue_state
+
+    _refuse_kueue(invocation, name)
+    state = queue_state(api_of(invocation), name)
+    waiting = [
+        _task_fields(task) | {"position": place, "paused": task.dag_id in state.paused_dags}
+        for place, task in enumerate(state.waiting, 1)
+    ]
+    if as_json:
+        holding = list(map(_task_fields, state.holding))
+        say_json(_pool_fields(state.pool) | {"waiting": waiting, "holding": holding})
+        return
+    say(f"The queue '{state.pool.name}' has {state.pool.used} of {state.pool.slots} slots in use.")
+    places = [f"{t['position']}{' (DAG paused)' if t['paused'] else ''}" for t in waiting]
+    places += [task.state for task in state.holding]
+    rows = zip(places, [*state.waiting, *state.holding], strict=True)
+    say_table(
+        ("Place", "Run", "DAG", "Task", "Slots"),
+        [(place, task.run_id, task.dag_id, task.task_id, task.slots) for place, task in rows],
+    )
+
+
+@queue.command()
+@click.argument("name")
+@click.argument("run_id")
+@click.option("-d", "--dag-name", help="The run's DAG, if several have a run of this id.")
+@click.option("-t", "--task", help="Only this task. [default: all of the run's that wait here]")
+@json_option
+@click.pass_obj
+def remove(
+    invocation: Invocation,
+    name: str,
+    run_id: str,
+    dag_name: str | None,
+    task: str | None,
+    as_json: bool,
+) -> None:
+    """Take a run's waiting tasks out of a queue. They fail; `runs retry` queues them again."""
+    from kedro_airflow_k8s.remote import queues
+
+    _refuse_kueue(invocation, name)
+    removed = queues.remove(api_of(invocation), name, run_id, dag_name, task)
+    if as_json:
+        say_json(list(map(_task_fields, removed)))
+        return
+    for each in removed:
+        say(f"Removed the task '{each.task_id}' of the run '{run_id}' from '{each.pool}'.")
+
+
+@queue.command()
+@click.argument("name")
+@click.argument("slots", type=click.IntRange(min=0))
+@click.pass_obj
+def resize(invocation: Invocation, name: str, slots: int) -> None:
+    """Change a queue's size in Airflow, for all DAGs. Running tasks go on."""
+    from kedro_airflow_k8s.remote.queues import find_pool
+
+    _refuse_kueue(invocation, name)
+    api = api_of(invocation)
+    pool = find_pool(api, name)
+    api.resize_pool(pool.name, slots)
+    say(f"The queue '{pool.name}' had size {pool.slots}, and now has {slots}.")
+
+
+def _refuse_kueue(invocation: Invocation, name: str) -> None:
+    from kedro_airflow_k8s.config.queues import queue_name
+
+    run = invocation.config.run_config
+    for key, setting in run.queues.items():
+        if setting.kueue and queue_name(key) == queue_name(name):
+            raise PluginError(
+                f"The queue '{key}' is Kueue's LocalQueue '{setting.kueue}', which Airflow does "
+                f"not see. Use `kubectl get workloads -n {run.namespace}`, or `runs cancel`."
+            )
+
+
+def _pool_fields(pool: "Pool") -> dict[str, Any]:
+    return {"name": pool.name, "slots": pool.slots, "used": pool.used, "waiting": pool.waiting}
+
+
+def _task_fields(task: "TaskRun") -> dict[str, Any]:
+    return {name: getattr(task, name) for name in ("dag_id", "run_id", "task_id", "slots")}

@@ -1,0 +1,136 @@
+"""Shows runs and their tasks: as tables, as JSON, and as they change."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kedro_airflow_k8s.cli.output import results, say
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from kedro_airflow_k8s.pipeline_job import JobStatus
+    from kedro_airflow_k8s.remote.records import Run, TaskRun
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+_COLOURS = {"success": "green", "failed": "red", "upstream_failed": "yellow", "running": "cyan"}
+_TASK_COLUMNS = ("Task", "State", "Try", "Time")
+
+
+def notice(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2, default=datetime.isoformat))
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Never cut or wrapped, so that ids can be copied."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    say("\n".join(columns(header, rows)))
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def took(item: "Run | TaskRun") -> str:
+    end = item.ended if item.finished else datetime.now(timezone.utc)
+    if not (item.started and end and (item.finished or item.state in ("running", "deferred"))):
+        return ""
+    minutes, seconds = divmod(max(0, round((end - item.started).total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+    )
+
+
+def run_fields(run: "Run", url: str) -> dict[str, Any]:
+    names = ("dag_id", "run_id", "display_name", "state", "started", "ended")
+    return {name: getattr(run, name) for name in names} | {"url": url}
+
+
+def task_fields(task: "TaskRun") -> dict[str, Any]:
+    return {
+        name: getattr(task, name) for name in ("task_id", "state", "attempt", "started", "ended")
+    }
+
+
+def say_tasks(tasks: Sequence["TaskRun"]) -> None:
+    say_table(_TASK_COLUMNS, map(_task_row, tasks))
+
+
+@contextmanager
+def progress(to_stderr: bool) -> Iterator["Callable[[JobStatus], None]"]:
+    """A function that shows each new status: a live table on a terminal, else what changed."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    console = Console(stderr=True) if to_stderr else Console(file=results())
+    # FORCE_COLOR, common in CI, makes rich take a pipe for a terminal.
+    if not console.file.isatty() or console.is_dumb_terminal:
+        yield _ChangeLines(notice if to_stderr else say)
+        return
+
+    def show(status: "JobStatus") -> None:
+        tasks = status.tasks
+        room = max(1, console.height - 4)
+        if len(tasks) > room:
+            shown = {task.task_id for task in sorted(tasks, key=_interest)[:room]}
+            tasks = [task for task in tasks if task.task_id in shown]
+        header, *rows = columns(_TASK_COLUMNS, map(_task_row, tasks))
+        lines = [Text(row, _COLOURS.get(t.state, "")) for row, t in zip(rows, tasks, strict=True)]
+        table = Text("\n", no_wrap=True).join(
+            [Text(header, "bold"), *lines, Text(_summary(status))]
+        )
+        live.update(table, refresh=True)
+
+    with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
+        yield show
+
+
+class _ChangeLines:
+    def __init__(self, write: "Callable[[str], None]") -> None:
+        self._write = write
+        self._shown: dict[str, str] = {}
+
+    def __call__(self, status: "JobStatus") -> None:
+        for task in status.tasks:
+            state = _state(task) + (f" (try {task.attempt})" if task.attempt > 1 else "")
+            if task.state != "pending" and self._shown.get(task.task_id) != state:
+                self._shown[task.task_id] = state
+                time = f" after {took(task)}" if task.finished and took(task) else ""
+                self._write(f"{task.task_id}: {state}{time}")
+
+
+def _state(task: "TaskRun") -> str:
+    waits = task.state == "scheduled" and task.pool != "default_pool"
+    return f"waiting in the queue {task.pool}" if waits else task.state
+
+
+def _task_row(task: "TaskRun") -> tuple[object, ...]:
+    return task.task_id, _state(task), task.attempt or "", took(task)
+
+
+def _interest(task: "TaskRun") -> int:
+    if task.state == "failed":
+        return 0
+    return 3 if task.finished else 2 if task.state == "pending" else 1
+
+
+def _summary(status: "JobStatus") -> str:
+    counts = sorted(Counter(task.state for task in status.tasks).items())
+    return f"Run {status.run.state}: " + ", ".join(f"{count} {state}" for state, count in counts)

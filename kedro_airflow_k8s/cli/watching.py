@@ -1,0 +1,88 @@
+"""Waits for a run at the terminal, and says how it ended."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.output import say
+from kedro_airflow_k8s.cli.run_display import notice, progress, run_fields, say_json, task_fields
+from kedro_airflow_k8s.errors import PluginError
+
+if TYPE_CHECKING:
+    from kedro_airflow_k8s.pipeline_job import JobStatus, PipelineJob
+    from kedro_airflow_k8s.remote.logs import Failure
+
+wait_option = click.option(
+    "-w",
+    "--wait-for-completion",
+    "minutes",
+    type=click.FloatRange(min=0),
+    is_flag=False,
+    flag_value=float("inf"),
+    default=0,
+    metavar="[MINUTES]",
+    help="Watch the run to its end, or for this long. Anything but success exits with 1.",
+)
+
+
+def command_for(invocation: Invocation, verb: str, job: "PipelineJob") -> str:
+    env = ["-e", invocation.env] if invocation.env else []
+    return shlex.join(["kedro", "airflow-k8s", *env, "runs", verb, job.job_id, "-d", job.dag_id])
+
+
+@contextmanager
+def interruptible(invocation: Invocation, job: "PipelineJob") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        notice(f"\nStopped watching; the run goes on.\n{_ways_on(invocation, job)}")
+        raise click.exceptions.Exit(1) from None
+
+
+def status_fields(
+    job: "PipelineJob", status: "JobStatus", failures: "list[Failure]"
+) -> dict[str, Any]:
+    return run_fields(status.run, job.url) | {
+        "tasks": list(map(task_fields, status.tasks)),
+        "failures": list(map(asdict, failures)),
+    }
+
+
+def conclude(invocation: Invocation, job: "PipelineJob", minutes: float, as_json: bool) -> None:
+    """Watch for `minutes`, if any. Raise unless the run succeeds in that time."""
+    from kedro_airflow_k8s.pipeline_job import JobFailed
+
+    if not minutes:
+        if as_json:
+            say_json(status_fields(job, job.status(), []))
+        else:
+            notice(_ways_on(invocation, job))
+        return
+    with interruptible(invocation, job), progress(to_stderr=as_json) as show:
+        for status in job.watch(minutes * 60):
+            show(status)
+    failures = job.failures() if status.run.state == "failed" else []
+    if as_json:
+        say_json(status_fields(job, status, failures))
+    if status.run.state == "failed":
+        retry = command_for(invocation, "retry", job)
+        raise PluginError(f"{JobFailed(job.job_id, job.url, failures)}\nTo resume it: {retry}")
+    if not status.run.finished:
+        raise PluginError(
+            f"The run '{job.job_id}' is still {status.run.state} after {minutes:g} min, and goes "
+            f"on. See {job.url}\n{_ways_on(invocation, job)}"
+        )
+    if not as_json:
+        say(f"The run '{job.job_id}' succeeded.")
+
+
+def _ways_on(invocation: Invocation, job: "PipelineJob") -> str:
+    return (
+        f"To watch it:  {command_for(invocation, 'status', job)} -w\n"
+        f"To cancel it: {command_for(invocation, 'cancel', job)}"
+    )

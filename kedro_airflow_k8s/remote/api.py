@@ -1,0 +1,188 @@
+"""Airflow's REST routes, and how they differ between Airflow 3 and 2.11."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from kedro_airflow_k8s.remote.records import (
+    Dag,
+    Fields,
+    ImportFault,
+    Pool,
+    Run,
+    TaskDefinition,
+    TaskRun,
+)
+from kedro_airflow_k8s.remote.transport import PAGE, Refused, Transport
+
+EVERY = "~"
+"""Stands for every DAG, or every run."""
+GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
+
+
+def _path(*parts: object) -> str:
+    return "".join(f"/{quote(str(part), safe='')}" for part in parts)
+
+
+def dag_url(host: str, dag_id: str) -> str:
+    """The DAG's page. Airflow 2.11 redirects from here to its grid."""
+    return host.rstrip("/") + _path("dags", dag_id)
+
+
+class AirflowApi:
+    def __init__(self, transport: Transport) -> None:
+        self.http = transport
+
+    def run_url(self, dag_id: str, run_id: str) -> str:
+        if self.http.major == 3:
+            return dag_url(self.http.host, dag_id) + _path("runs", run_id)
+        return f"{dag_url(self.http.host, dag_id)}/grid?dag_run_id={quote(run_id, safe='')}"
+
+    def dags(self) -> Iterator[Dag]:
+        query = {"order_by": "dag_id"}
+        return map(Dag.read, self.http.pages("/dags", "dags", to="list DAGs", query=query))
+
+    def compiled_dags(self) -> list[Dag]:
+        return [dag for dag in self.dags() if dag.tag(GENERATOR_TAG) is not None]
+
+    def dag(self, dag_id: str) -> Dag | None:
+        """The DAG, with the documentation of the version whose tasks a new run would get."""
+        to = f"read the DAG '{dag_id}'"
+        with ignoring(404):
+            fields = self.http.call("GET", _path("dags", dag_id), to=to)
+            with ignoring(404):
+                details = self.http.call("GET", _path("dags", dag_id, "details"), to=to)
+                fields["doc_md"] = details.get("doc_md")
+            return Dag.read(fields)
+        return None
+
+    def unpause(self, dag_id: str) -> None:
+        to = f"unpause the DAG '{dag_id}'"
+        self.http.call("PATCH", _path("dags", dag_id), to=to, body={"is_paused": False})
+
+    def request_parse(self, dag: Dag) -> None:
+        # 409: a request is pending. 403 and 404: the regular scan will have to do.
+        with ignoring(403, 404, 409):
+            self.http.call("PUT", _path("parseDagFile", dag.file_token), to="parse a DAG file")
+
+    def import_faults(self) -> list[ImportFault]:
+        with ignoring(403):
+            pages = self.http.pages("/importErrors", "import_errors", to="list import errors")
+            return list(map(ImportFault.read, pages))
+        return []
+
+    def task_definitions(self, dag_id: str) -> list[TaskDefinition]:
+        to = f"list the tasks of '{dag_id}'"
+        fields = self.http.call("GET", _path("dags", dag_id, "tasks"), to=to)
+        return list(map(TaskDefinition.read, fields["tasks"]))
+
+    def trigger(self, dag_id: str, run_id: str, logical_date: datetime, conf: Fields) -> Run:
+        """Safe to repeat: Airflow answers 409 to a run id that it has."""
+        body = {"dag_run_id": run_id, "logical_date": logical_date.isoformat(), "conf": conf}
+        to = f"start a run of '{dag_id}'"
+        return Run.read(self.http.call("POST", _path("dags", dag_id, "dagRuns"), to=to, body=body))
+
+    def run(self, dag_id: str, run_id: str) -> Run | None:
+        with ignoring(404):
+            path = _path("dags", dag_id, "dagRuns", run_id)
+            return Run.read(self.http.call("GET", path, to=f"read the run '{run_id}'"))
+        return None
+
+    def runs(self, dag_id: str, states: Iterable[str] = ()) -> Iterator[Run]:
+        """Newest first."""
+        due = "run_after" if self.http.major == 3 else "execution_date"
+        query = {"order_by": f"-{due}", "state": list(states)}
+        path = _path("dags", dag_id, "dagRuns")
+        return map(Run.read, self.http.pages(path, "dag_runs", to="list runs", query=query))
+
+    def fail_run(self, run: Run) -> None:
+        path = _path("dags", run.dag_id, "dagRuns", run.run_id)
+        self.http.call("PATCH", path, to=f"cancel the run '{run.run_id}'", body={"state": "failed"})
+
+    def tasks(self, dag_id: str, run_id: str, **filters: Any) -> list[TaskRun]:
+        path = _path("dags", dag_id, "dagRuns", run_id, "taskInstances")
+        found: dict[tuple[str, str, str], TaskRun] = {}
+        # Airflow 2 pages through these in no fixed order, so a row that changes meanwhile can
+        # come twice and push another out.
+        for _ in range(3):
+            rows = list(self.http.pages(path, "task_instances", to="list tasks", query=filters))
+            walk = {(t.dag_id, t.run_id, t.task_id): t for t in map(TaskRun.read, rows)}
+            found |= walk
+            if len(rows) <= PAGE or len(found) >= len(rows):
+                break
+        return list(found.values())
+
+    def fail_task(self, task: TaskRun) -> None:
+        path = _path("dags", task.dag_id, "dagRuns", task.run_id, "taskInstances", task.task_id)
+        body = {"new_state": "failed"} | ({"dry_run": False} if self.http.major == 2 else {})
+        with ignoring(409):  # It has failed already.
+            self.http.call("PATCH", path, to=f"stop the task '{task.task_id}'", body=body)
+
+    def clear(self, run: Run, task_ids: Iterable[str]) -> None:
+        body = {
+            "dag_run_id": run.run_id,
+            "task_ids": sorted(task_ids),
+            "only_failed": False,
+            "reset_dag_runs": True,
+            "dry_run": False,
+        }
+        path = _path("dags", run.dag_id, "clearTaskInstances")
+        # A second clear would restart the tasks that the first one set going.
+        self.http.call("POST", path, to=f"retry '{run.run_id}'", body=body, repeatable=False)
+
+    def log(self, task: TaskRun, token: str | None) -> tuple[list[str], str | None]:
+        """The lines after `token`, and the token for those that follow, if Airflow gives one."""
+        path = _path("dags", task.dag_id, "dagRuns", task.run_id, "taskInstances", task.task_id)
+        fields = self.http.call(
+            "GET",
+            path + _path("logs", task.attempt),
+            to=f"read the log of '{task.task_id}'",
+            query={"token": token} if token else None,
+        )
+        read = _lines_of_events if self.http.major == 3 else _lines_of_repr
+        return list(read(fields["content"])), fields.get("continuation_token")
+
+    def pools(self) -> list[Pool]:
+        return list(map(Pool.read, self.http.pages("/pools", "pools", to="list pools")))
+
+    def create_pool(self, name: str, slots: int) -> None:
+        body = {"name": name, "slots": slots, "include_deferred": True}
+        with ignoring(409):  # Another upload was quicker.
+            self.http.call("POST", "/pools", to=f"create the pool '{name}'", body=body)
+
+    def resize_pool(self, name: str, slots: int) -> None:
+        name_key = "pool" if self.http.major == 3 else "name"
+        body = {name_key: name, "slots": slots, "include_deferred": True}
+        self.http.call("PATCH", _path("pools", name), to=f"resize the pool '{name}'", body=body)
+
+
+def _lines_of_events(events: list[Any]) -> Iterator[str]:
+    for event in events:
+        if isinstance(event, str):
+            yield from event.splitlines()
+            continue
+        yield from str(event.get("event", "")).splitlines()
+        for error in event.get("error_detail") or ():
+            yield from f"{error.get('exc_type')}: {error.get('exc_value')}".splitlines()
+
+
+def _lines_of_repr(content: str) -> Iterator[str]:
+    """Airflow 2 sends the Python repr of a list of (host, text) pairs."""
+    try:
+        texts = [text for _, text in ast.literal_eval(content)]
+    except (ValueError, SyntaxError, TypeError):
+        texts = [content]
+    for text in texts:
+        yield from text.strip("\n").splitlines()

@@ -1,0 +1,99 @@
+"""Checks what a user says about one run, and writes it as the run's `conf`."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from slugify import slugify
+
+from kedro_airflow_k8s.config.values import LabelKey, LabelValue, StoreUrl
+from kedro_airflow_k8s.errors import PluginError
+
+_RESERVED_ID = re.compile(r"(scheduled|backfill|asset_triggered|dataset_triggered)__")
+# Airflow finds a task's pod by these, and the plugin a run's.
+_RESERVED_LABEL = re.compile(
+    r"dag_id|task_id|run_id|try_number|map_index|kubernetes_pod_operator|already_checked"
+    r"|kedro-airflow-k8s/.*"
+)
+
+
+def default_job_id(name: str) -> str:
+    """The random end keeps apart jobs that are made within one second."""
+    stem = slugify(name, max_length=100) or "run"
+    return f"{stem}-{datetime.now(timezone.utc):%Y%m%d%H%M%S}-{secrets.token_hex(2)}"
+
+
+def checked_job_id(job_id: str) -> str:
+    legal = isinstance(job_id, str) and re.fullmatch(r"[A-Za-z0-9][\w.~:+-]{0,249}", job_id, re.A)
+    if not legal or ".." in job_id:
+        raise PluginError(
+            f"{job_id!r} is not a legal job id. Use up to 250 letters, digits and _ . ~ : + -, "
+            "starting with a letter or digit, and with no two dots in a row."
+        )
+    if match := _RESERVED_ID.match(job_id):
+        raise PluginError(f"Airflow keeps ids that start with '{match[0]}' for its own runs.")
+    return job_id
+
+
+def run_conf(
+    parameter_values: Mapping[str, Any] | None,
+    labels: Mapping[str, str] | None,
+    pipeline_root: str | None,
+    enable_caching: bool | None,
+    to_outputs: Sequence[str] | None,
+) -> dict[str, Any]:
+    if not isinstance(enable_caching, bool | None):
+        raise PluginError(f"enable_caching must be True, False or None, not {enable_caching!r}.")
+    outputs = [to_outputs] if isinstance(to_outputs, str) else list(to_outputs or ())
+    options = {
+        "kedro_params": _parameters(parameter_values) if parameter_values else None,
+        "kedro_labels": _labels(labels) if labels else None,
+        "kedro_store": _checked(StoreUrl, str(pipeline_root), "pipeline_root")
+        if pipeline_root
+        else None,
+        "kedro_cache": enable_caching,
+        "kedro_to_outputs": outputs or None,
+    }
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise PluginError("parameter_values must map parameter names to values.")
+    copied = {}
+    for name, value in values.items():
+        try:
+            copied[str(name)] = json.loads(json.dumps(value, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise PluginError(
+                f"The parameter '{name}' cannot be sent as JSON ({error}). "
+                "Use text, finite numbers, booleans, lists and mappings."
+            ) from None
+    return copied
+
+
+def _labels(labels: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(labels, Mapping):
+        raise PluginError("labels must map strings to strings.")
+    for key, value in labels.items():
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise PluginError(f"Labels must be strings, and {key!r}: {value!r} is not.")
+        _checked(LabelKey, key, "labels")
+        _checked(LabelValue, value, f"The label '{key}'")
+        if _RESERVED_LABEL.fullmatch(key):
+            raise PluginError(f"The label '{key}' identifies the pod. Choose another key.")
+    return dict(labels)
+
+
+def _checked(kind: Any, value: str, where: str) -> str:
+    try:
+        return str(TypeAdapter(kind).validate_python(value))
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        # A refused store URL may be refused for the password in it.
+        shown = cause.replace(repr(value), "the value") if "://" in value else cause
+        raise PluginError(f"{where}: {shown}.") from None

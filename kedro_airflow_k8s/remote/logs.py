@@ -1,0 +1,125 @@
+"""Reads task logs, and finds in them why a task failed."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
+from kedro_airflow_k8s.remote.polling import Report, poll
+from kedro_airflow_k8s.remote.records import TaskRun
+
+_TAIL = 12
+_FINAL = "final"
+_STATES_WITHOUT_LOG = ("pending", "scheduled", "queued", "upstream_failed", "removed")
+_AIRFLOW_2_PREFIX = re.compile(r"^\[\d{4}-[^\]]+\] \{[^}]+\} [A-Z]+ - ")
+_POD_LINE = re.compile(r"\[base\] ?(.*)")
+_NODE_FAILED = re.compile(r"Node (.+) failed after [\d.]+ s")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout|Failure)\w*: ")
+
+
+@dataclass(frozen=True)
+class Failure:
+    task_id: str
+    node: str | None
+    """The Kedro node that raised, when the log names one."""
+    lines: tuple[str, ...]
+    """The end of its traceback, or else of what the log says of the failure."""
+
+    def __str__(self) -> str:
+        where = f" in the node '{self.node}'" if self.node else ""
+        heading = f"The task '{self.task_id}' failed{where}" + (":" if self.lines else ".")
+        return "\n".join([heading, *(f"    {line}" for line in self.lines)])
+
+
+class LogReader:
+    """Hands out each line of each try once, however often it is asked."""
+
+    def __init__(self, api: AirflowApi) -> None:
+        self._api = api
+        self._places: dict[tuple[str, int], tuple[str | None, int]] = {}
+        self._complete: set[tuple[str, int]] = set()
+
+    def stream(
+        self, look: Callable[[], tuple[bool, list[TaskRun]]], follow: bool, report: Report
+    ) -> Iterator[tuple[str, str]]:
+        """`look` says whether all is over, and which tasks to read."""
+        unsent: list[tuple[str, str]] = []
+
+        def read() -> bool:
+            over, tasks = look()
+            for task in tasks:
+                # Kept outside, so that an outage half way loses no line.
+                unsent.extend((task.task_id, line) for line in self.new_lines(task))
+            return over
+
+        for over in poll(read, None if follow else 0, report, longest_pause=2):
+            yield from unsent
+            unsent.clear()
+            if over:
+                return
+
+    def new_lines(self, task: TaskRun) -> list[str]:
+        key = (task.task_id, task.attempt)
+        if not task.attempt or task.state in _STATES_WITHOUT_LOG or key in self._complete:
+            return []
+        token, seen = self._places.get(key, (None, 0))
+        found: list[str] = []
+        with ignoring(404):
+            while True:
+                lines, next_token = self._api.log(task, token)
+                lines = _without_markers(lines)
+                found += lines[seen:]
+                moved_on = next_token not in (None, token)
+                # Airflow 3 gives no token while a task is not running, though it may run on.
+                token, seen = (next_token, 0) if next_token else (token, len(lines))
+                # A log store may send a finished log in pieces.
+                if not (task.finished and moved_on and lines):
+                    break
+        self._places[key] = (token, seen)
+        if task.finished:
+            self._complete.add(key)
+        return found
+
+
+def failed_tasks(tasks: list[TaskRun]) -> list[TaskRun]:
+    failed = sorted((task for task in tasks if task.state == "failed"), key=lambda t: t.task_id)
+    # `final` only repeats that another task failed.
+    return [task for task in failed if task.task_id != _FINAL] or failed
+
+
+def read_failure(api: AirflowApi, task: TaskRun) -> Failure:
+    try:
+        lines = LogReader(api).new_lines(task)
+    except PluginError as error:
+        return Failure(task.task_id, None, (f"Its log could not be read. {error}",))
+    return diagnose(task.task_id, lines)
+
+
+def diagnose(task_id: str, lines: list[str]) -> Failure:
+    pod = [match[1] for line in lines if (match := _POD_LINE.match(line))]
+    own = pod or lines
+    for index, line in enumerate(own):
+        if match := _NODE_FAILED.search(line):
+            return Failure(task_id, match[1], _tail(own[index + 1 :]))
+    if errors := [line for line in own if line.startswith("Error: ")]:
+        return Failure(task_id, None, _tail(errors))
+    # The pod never started, or was killed: then Airflow's own exception says most.
+    exceptions = [line for line in lines if _EXCEPTION.match(line)][-1:]
+    return Failure(task_id, None, _tail(pod + exceptions or lines))
+
+
+def _tail(lines: list[str]) -> tuple[str, ...]:
+    return tuple(line.rstrip()[:500] for line in lines if line.strip())[-_TAIL:]
+
+
+def _without_markers(lines: list[str]) -> list[str]:
+    """Drop what only Airflow's own log viewer needs: folding marks, and where the log lies."""
+    kept = []
+    in_sources = False
+    for line in lines:
+        if "::group::" in line or "::endgroup::" in line:
+            in_sources = "::group::Log message source details" in line
+        elif not in_sources:
+            kept.append(_AIRFLOW_2_PREFIX.sub("", line))
+    return kept

@@ -1,0 +1,189 @@
+"""Starts, cancels and retries one run."""
+
+import heapq
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from math import inf
+
+from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
+from kedro_airflow_k8s.remote.deployment import no_such_dag
+from kedro_airflow_k8s.remote.polling import LONGEST_OUTAGE, Report, poll
+from kedro_airflow_k8s.remote.records import FAILED_STATES, Fields, Run, TaskDefinition, TaskRun
+from kedro_airflow_k8s.remote.transport import Refused
+
+JOB_FORMAT = 1
+RUN_STATES = ("queued", "running", "success", "failed")
+_CREATE_CLUSTER = "create-spark-cluster"
+_DELETE_CLUSTER = "delete-spark-cluster"
+_CANCEL_ROUNDS = 20
+
+
+class TaskGraph:
+    def __init__(self, definitions: Iterable[TaskDefinition]) -> None:
+        self.clean_up: set[str] = set()
+        self.children: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        self.parents: dict[str, list[str]] = defaultdict(list)
+        for task in definitions:
+            self.children[task.task_id] = task.downstream
+            for child in task.downstream:
+                self.parents[child].append(task.task_id)
+            if task.cleans_up:
+                self.clean_up.add(task.task_id)
+
+    def below(self, task_ids: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        pending = list(task_ids)
+        while pending:
+            new = set(self.children[pending.pop()]) - found
+            found |= new
+            pending += new
+        return found
+
+
+def existing_run(api: AirflowApi, dag_id: str, run_id: str) -> Run:
+    if run := api.run(dag_id, run_id):
+        return run
+    raise PluginError(
+        f"The DAG '{dag_id}' has no run '{run_id}'. See `kedro airflow-k8s runs list`."
+    )
+
+
+def listed(api: AirflowApi, dag_id: str | None, state: str | None) -> Iterator[Run]:
+    """Newest first: the runs of one DAG, or of every DAG that this plugin compiled."""
+    if state not in (None, *RUN_STATES):
+        raise PluginError(f"No run has the state '{state}'. {suggest(str(state), RUN_STATES)}")
+    states = [state] if state else []
+    if dag_id:
+        if api.dag(dag_id) is None:
+            raise no_such_dag(api, dag_id)
+        return api.runs(dag_id, states)
+    # One list for each DAG: a shared Airflow may hold far more runs of other DAGs.
+    lists = [api.runs(dag.dag_id, states) for dag in api.compiled_dags()]
+    return heapq.merge(*lists, key=_age, reverse=True)
+
+
+def in_order(tasks: Iterable[TaskRun]) -> list[TaskRun]:
+    """By their start, those that have not started last."""
+    return sorted(tasks, key=lambda t: (t.started.timestamp() if t.started else inf, t.task_id))
+
+
+def chosen(tasks: list[TaskRun], task_id: str | None) -> list[TaskRun]:
+    found = [task for task in tasks if task_id in (None, task.task_id)]
+    if task_id is not None and not found:
+        known = [task.task_id for task in tasks]
+        raise PluginError(f"The run has no task '{task_id}'. {suggest(task_id, known)}")
+    return found
+
+
+def id_is_taken(dag_id: str, run_id: str) -> PluginError:
+    return PluginError(f"The DAG '{dag_id}' already has a run '{run_id}'. Choose another job id.")
+
+
+def start(
+    api: AirflowApi, dag_id: str, run_id: str, display_name: str, conf: Fields, report: Report
+) -> Run:
+    """Start the run exactly once, even when Airflow's answer is lost."""
+    request = uuid.uuid4().hex
+    job = {"format": JOB_FORMAT, "display_name": display_name, "request": request}
+
+    def trigger() -> Run | None:
+        try:
+            # The scheduler orders waiting tasks by logical date, and leaves runs that have none
+            # unordered. It also holds back a run whose date lies ahead of its own clock.
+            return api.trigger(dag_id, run_id, api.http.now(), {**conf, "kedro_job": job})
+        except Refused as refusal:
+            if refusal.status != 409:
+                raise
+        run = api.run(dag_id, run_id)
+        if run and run.job.get("request") != request:
+            raise id_is_taken(dag_id, run_id)
+        # With no such run, another one had the same logical date.
+        return run
+
+    for run in poll(trigger, LONGEST_OUTAGE, report):
+        if run:
+            return run
+    raise PluginError(f"Airflow keeps refusing the run '{run_id}' as a duplicate. Try again.")
+
+
+def cancel(api: AirflowApi, run: Run) -> bool:
+    """Stop the run's work. Return whether clean-up tasks go on, after which the run fails."""
+    if run.finished:
+        raise PluginError(f"The run '{run.run_id}' has already ended ({run.state}).")
+    graph = TaskGraph(_definitions(api, run))
+    tasks = api.tasks(run.dag_id, run.run_id)
+    untouched = all(task.state == "pending" for task in tasks)
+    if untouched or all(task.finished for task in tasks if task.task_id in graph.clean_up):
+        api.fail_run(run)
+        return False
+    # Failing the run would skip the clean-up. Failing its work leaves the rest to the scheduler.
+    stopped = False
+    for _ in range(_CANCEL_ROUNDS):
+        if not (live := _able_to_run(tasks, graph)):
+            break
+        for task in live:
+            with ignoring(404):  # A later upload removed the task.
+                api.fail_task(task)
+        stopped = True
+        tasks = api.tasks(run.dag_id, run.run_id)
+    else:
+        api.fail_run(run)
+        return False
+    if not stopped and not any(task.state in FAILED_STATES for task in tasks):
+        raise PluginError(
+            f"It is too late to cancel '{run.run_id}': its work is done, and it is cleaning up."
+        )
+    if existing_run(api, run.dag_id, run.run_id).state == "success":
+        api.fail_run(run)
+        return False
+    return True
+
+
+def tasks_to_retry(api: AirflowApi, run: Run) -> set[str]:
+    """The tasks that did not succeed, and what has to happen again around them."""
+    if run.state != "failed":
+        raise PluginError(
+            f"Only a failed run can be retried, and '{run.run_id}' is in the state {run.state}."
+            + ("" if run.finished else " Wait for its end, or cancel it.")
+        )
+    graph = TaskGraph(_definitions(api, run))
+    states = {task.task_id: task.state for task in api.tasks(run.dag_id, run.run_id)}
+    # Skipped tasks too: cancelling leaves them, and Airflow's `only_failed` would miss them.
+    again = {task for task, state in states.items() if state not in ("success", "removed")}
+    if not again:
+        raise PluginError(f"Every task of '{run.run_id}' succeeded, so there is none to retry.")
+    needs_cluster = again.intersection(graph.children[_CREATE_CLUSTER]) - {_DELETE_CLUSTER}
+    if needs_cluster:
+        again.add(_CREATE_CLUSTER)
+    clean_up = graph.clean_up & graph.below(again)
+    if not needs_cluster and _CREATE_CLUSTER not in again:
+        clean_up.discard(_DELETE_CLUSTER)
+    return (again | clean_up) & states.keys()
+
+
+def _age(run: Run) -> float:
+    return run.due.timestamp() if run.due else inf
+
+
+def _definitions(api: AirflowApi, run: Run) -> list[TaskDefinition]:
+    with ignoring(404):
+        return api.task_definitions(run.dag_id)
+    return []
+
+
+def _able_to_run(tasks: list[TaskRun], graph: TaskGraph) -> list[TaskRun]:
+    """Work that is under way or next in line; what lies behind it fails by itself.
+
+    Marking that too would be worse than slow: Airflow resets the failed tasks downstream of a
+    task that is marked.
+    """
+    work = [task for task in tasks if not task.finished and task.task_id not in graph.clean_up]
+    doomed = {task.task_id for task in work}
+    doomed |= {task.task_id for task in tasks if task.state in FAILED_STATES}
+    return [
+        task
+        for task in work
+        if task.state != "pending" or doomed.isdisjoint(graph.parents[task.task_id])
+    ]

@@ -1,0 +1,250 @@
+"""HTTP to Airflow: which API it has, logging in, retries, pages, and one-line errors."""
+
+import base64
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+import httpx
+import tenacity
+
+from kedro_airflow_k8s import __version__
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.remote.login import PASSWORD, TOKEN, USERNAME, Login
+
+PAGE = 100
+_ATTEMPTS = 4
+_PASSING_FAULTS = (429, 500, 502, 503, 504)
+# The Date header has whole seconds, and an answer takes time to arrive.
+_CLOCK_TOLERANCE = timedelta(seconds=10)
+
+
+class Refused(PluginError):
+    """Airflow answered with an error."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unavailable(PluginError):
+    """Airflow gave no usable answer, but may soon. The request may have been carried out."""
+
+
+class _Unsent(Unavailable):
+    """The request cannot have been carried out."""
+
+
+class Transport:
+    def __init__(self, host: str, login: Login | None, trust: ssl.SSLContext, timeout: float):
+        self.host = host.rstrip("/")
+        self._login = login
+        self._token = login.token if login else ""
+        self._timeout = timeout
+        self._skew = timedelta()
+        self._http = httpx.Client(
+            verify=trust,
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            headers={
+                "Accept": "application/json",
+                "User-Agent": f"kedro-airflow-k8s/{__version__}",
+            },
+            # Nothing stays open between requests, so callers have nothing to close.
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
+
+    @cached_property
+    def major(self) -> int:
+        """Airflow's major version: 3, which serves /api/v2, or 2, which serves /api/v1."""
+        answers = []
+        for major in (3, 2):
+            answer = self._send("GET", f"/api/v{major - 1}/version", headers=self._bearer())
+            if answer.status_code in (401, 403) and self._basic():
+                answer = self._send("GET", f"/api/v{major - 1}/version", headers=self._basic())
+            if answer.is_success and "version" in _fields(answer):
+                return major
+            answers.append(answer)
+        if any(answer.status_code in (401, 403) for answer in answers):
+            raise self._login_refused()
+        if answers[0].is_redirect:
+            raise self._redirected(answers[0])
+        raise PluginError(
+            f"{self.host} answers, but has no Airflow REST API at /api/v2 or /api/v1. "
+            "Set `host` to Airflow's base URL."
+        )
+
+    def now(self) -> datetime:
+        """The time by Airflow's clock, where this machine's is clearly off."""
+        skew = self._skew if abs(self._skew) > _CLOCK_TOLERANCE else timedelta()
+        return datetime.now(timezone.utc) + skew
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        to: str,
+        body: Mapping[str, Any] | None = None,
+        query: Mapping[str, Any] | None = None,
+        repeatable: bool = True,
+    ) -> dict[str, Any]:
+        """Make one API call. `to` completes the sentence "Airflow refused to ..."."""
+        url = f"/api/v{self.major - 1}{path}"
+
+        def send() -> httpx.Response:
+            headers = self._authorization()
+            return self._send(method, url, repeatable, json=body, params=query, headers=headers)
+
+        answer = send()
+        # Airflow 3 answers 401 to an expired token, and 403 to one signed with an earlier key.
+        if answer.status_code in (401, 403) and self._token and self._basic():
+            self._token = ""
+            answer = send()
+        if not answer.is_success:
+            raise self._refusal(answer, to)
+        if method == "GET" and not _fields(answer):
+            raise PluginError(
+                f"{self.host} did not answer in JSON when asked to {to}. "
+                "Check for a proxy or a login page in front of Airflow."
+            )
+        return _fields(answer)
+
+    def pages(
+        self, path: str, key: str, *, to: str, query: Mapping[str, Any] | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Every entry of a list. Airflow caps a page silently, so its own total is the guide."""
+        offset = 0
+        while True:
+            window = {**(query or {}), "limit": PAGE, "offset": offset}
+            page = self.call("GET", path, to=to, query=window)
+            yield from page[key]
+            offset += len(page[key])
+            if not page[key] or offset >= page["total_entries"]:
+                return
+
+    def _bearer(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token}"} if self._token else {}
+
+    def _basic(self) -> dict[str, str]:
+        if not (self._login and self._login.username):
+            return {}
+        pair = f"{self._login.username}:{self._login.password}".encode()
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+
+    def _authorization(self) -> dict[str, str]:
+        if self.major == 3 and not self._token and self._login:
+            login = {"username": self._login.username, "password": self._login.password}
+            answer = self._send("POST", "/auth/token", json=login)
+            if answer.status_code in (400, 401, 403, 422):
+                raise self._login_refused()
+            self._token = str(_fields(answer).get("access_token", ""))
+            if not self._token:
+                raise PluginError(
+                    f"Airflow at {self.host} gives no token for a password (HTTP "
+                    f"{answer.status_code} at /auth/token). Put a token in {TOKEN}."
+                )
+        return self._bearer() or self._basic()
+
+    def _send(
+        self, method: str, url: str, repeatable: bool = True, **request: Any
+    ) -> httpx.Response:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable if repeatable else _Unsent),
+            wait=tenacity.wait_exponential(multiplier=0.25),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            reraise=True,
+        )
+        return retrying(self._send_once, method, url, request)
+
+    def _send_once(self, method: str, url: str, request: dict[str, Any]) -> httpx.Response:
+        try:
+            answer = self._http.request(method, self.host + url, **request)
+        except (httpx.RequestError, httpx.InvalidURL, UnicodeError) as error:
+            raise self._no_answer(error) from None
+        if answer.status_code in _PASSING_FAULTS:
+            raise Unavailable(
+                f"Airflow at {self.host} is not serving requests (HTTP {answer.status_code}). "
+                "Try again, or see its API server's log."
+            )
+        with suppress(KeyError, TypeError, ValueError):
+            self._skew = parsedate_to_datetime(answer.headers["Date"]) - datetime.now(timezone.utc)
+        return answer
+
+    def _no_answer(self, error: Exception) -> PluginError:
+        cause = self._redacted(str(error)) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return PluginError(
+                f"The certificate of {self.host} is not trusted ({cause}). "
+                "Set `access.ca_bundle` to the PEM file of the authority that signed it."
+            )
+        if isinstance(error, httpx.InvalidURL | UnicodeError):
+            return PluginError(f"'{self.host}' is not a valid URL ({cause}). Check `host`.")
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            return _Unsent(
+                f"Cannot reach Airflow at {self.host} ({cause}). "
+                "Check `host`, and that Airflow is up."
+            )
+        if isinstance(error, httpx.TimeoutException):
+            return Unavailable(
+                f"Airflow at {self.host} did not answer within {self._timeout:g} s. "
+                "Try again, or raise `access.timeout`."
+            )
+        return Unavailable(f"The connection to Airflow at {self.host} broke ({cause}). Try again.")
+
+    def _refusal(self, answer: httpx.Response, to: str) -> PluginError:
+        status = answer.status_code
+        fields = _fields(answer)
+        detail = str(fields.get("detail") or fields.get("title") or answer.reason_phrase)
+        if answer.is_redirect:
+            return self._redirected(answer)
+        if status == 401 or (status == 403 and ("JWT" in detail or not self._login)):
+            return self._login_refused()
+        if status == 403 and self._login:
+            return Refused(
+                f"The Airflow login from {self._login.origin} may not {to}. "
+                "Ask Airflow's administrator for the permission.",
+                status,
+            )
+        return Refused(f"Airflow refused to {to}: {self._redacted(detail)[:500]}", status)
+
+    def _login_refused(self) -> Refused:
+        if not self._login:
+            message = (
+                f"needs a login. Set {TOKEN}, or {USERNAME} and {PASSWORD}, "
+                "or add an `airflow` entry to Kedro's credentials."
+            )
+        elif self._login.username:
+            message = f"rejected the user name or password from {self._login.origin}."
+        else:
+            message = f"rejected the token from {self._login.origin}. It may have expired."
+        if self.__dict__.get("major") == 2:
+            message += " Airflow 2 must also allow this kind of login in `[api] auth_backends`."
+        return Refused(f"Airflow at {self.host} {message}", 401)
+
+    def _redirected(self, answer: httpx.Response) -> PluginError:
+        target = answer.headers.get("Location", "").partition("?")[0]
+        return PluginError(
+            f"{self.host} redirects to {self._redacted(target)}. Set `host` to Airflow's own "
+            f"URL, or, if that is a login page, put a token for it in {TOKEN}."
+        )
+
+    def _redacted(self, text: str) -> str:
+        """Text from elsewhere, on one line and without the secrets that it may echo."""
+        secrets = [self._token, self._basic().get("Authorization", "").removeprefix("Basic ")]
+        if self._login:
+            secrets += [self._login.token, self._login.password]
+        for secret in filter(None, secrets):
+            text = text.replace(secret, "***")
+        return " ".join(text.split())
+
+
+def _fields(answer: httpx.Response) -> dict[str, Any]:
+    try:
+        fields = answer.json()
+    except ValueError:
+        return {}
+    return fields if isinstance(fields, dict) else {}

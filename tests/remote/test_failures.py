@@ -1,0 +1,32 @@
+"""What is shown of a failed task's log."""
+
+from kedro_airflow_k8s.remote.logs import diagnose
+
+AIRFLOW_SAYS = ["Task failed with exception", "AirflowException: Pod x returned a failure."]
+
+
+def pod(*lines):
+    return [f"[base] {line}" for line in lines]
+
+
+def test_a_long_traceback_is_cut_to_its_end():
+    frames = [f"  File {number}" for number in range(50)]
+    log = pod("Node a.b failed after 1.2 s", "Traceback", *frames, "KeyError: 'x'")
+    failure = diagnose("task", log + AIRFLOW_SAYS)
+    assert failure.node == "a.b"
+    assert failure.lines == (*frames[-11:], "KeyError: 'x'")
+
+
+def test_an_error_of_the_runtime_is_shown_alone():
+    failure = diagnose("task", pod("noise", "Error: The image is too old.") + AIRFLOW_SAYS)
+    assert str(failure) == "The task 'task' failed:\n    Error: The image is too old."
+
+
+def test_a_killed_pod_shows_its_last_words_and_airflows_exception():
+    failure = diagnose("task", ["Building pod", *pod("Node big started"), *AIRFLOW_SAYS])
+    assert failure.lines == ("Node big started", AIRFLOW_SAYS[1])
+
+
+def test_a_pod_that_never_started_shows_airflows_exception():
+    cause = "PodLaunchTimeoutException: Pod took too long to start."
+    assert diagnose("task", ["Building pod", cause, "Done"]).lines == (cause,)
