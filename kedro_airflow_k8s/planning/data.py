@@ -60,6 +60,9 @@ def plan_volume(plan: Plan, run: RunConfig) -> VolumeUse:
     if run.volume.existing_claim and needed and not run.storage.url:
         # Each task notes in the run's store that it is done, so that the last can tidy it.
         needed = {task.id for task in plan.tasks}
+    if run.caching.url and not run.storage.url:
+        # The check for savepoints leaves its decisions, and what it restores, in the run's store.
+        needed = {task.id for task in plan.tasks}
     needed.update(task.id for task in plan.tasks if _needs_volume_itself(task, plan, run))
 
     mounts, seeders, seeded = set(), set(), set()

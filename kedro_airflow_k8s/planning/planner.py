@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.errors import raise_together
-from kedro_airflow_k8s.planning import data_checks, placement_checks, project_checks
+from kedro_airflow_k8s.planning import (
+    data_checks,
+    placement_checks,
+    project_checks,
+    queues,
+    savepoints,
+)
 from kedro_airflow_k8s.planning.data import find_crossings, plan_volume
 from kedro_airflow_k8s.planning.grouping import group_nodes
 from kedro_airflow_k8s.planning.ids import task_ids
@@ -26,6 +32,8 @@ _ON_A_CLUSTER: tuple[Check, ...] = (
     placement_checks.check_one_node,
     project_checks.check_parameters,
     project_checks.check_conf_source,
+    queues.check_queues,
+    savepoints.check_savepoints,
 )
 
 

@@ -76,6 +76,16 @@ class Project:
             mlflow=self._mlflow,
         )
 
+    def credentials(self) -> dict[str, Any]:
+        try:
+            return catalog.read_section(self._loader, "credentials")
+        except Exception as error:
+            # The parser's own message could quote a secret.
+            raise PluginError(
+                f"Kedro's credentials cannot be read ({type(error).__name__}). "
+                "Mend them, so that `kedro run` can read them too."
+            ) from None
+
     @cached_property
     def _loader_env(self) -> str:
         # conf/local is rarely in version control, and Kedro refuses a missing folder.

@@ -15,7 +15,9 @@ class HandoffDataset(AbstractDataset[Any, Any]):
     def __init__(self, name: str, folder: str, copy_mode: Any, metadata: Any) -> None:
         self._name = name
         self._folder = folder
-        self._memory = MemoryDataset(copy_mode=copy_mode)
+        self._copy_mode = copy_mode
+        # An empty MemoryDataset would not survive being pickled for the parallel runner.
+        self._memory: MemoryDataset | None = None
         self.metadata = metadata
         self.read_here = False
         """A node of the task that writes the value reads it too."""
@@ -39,16 +41,16 @@ class HandoffDataset(AbstractDataset[Any, Any]):
             ) from None
         # A Spark frame is read back instead, so that it is computed once and all readers agree.
         if self.read_here and not holds_spark:
-            self._memory.save(data)
+            self._memory = MemoryDataset(data, copy_mode=self._copy_mode)
 
     def load(self) -> Any:
-        return self._memory.load() if self._memory.exists() else read_value(self._folder)
+        return self._memory.load() if self._memory else read_value(self._folder)
 
     def _exists(self) -> bool:
         return has_value(self._folder)
 
     def _release(self) -> None:
-        self._memory.release()
+        self._memory = None
 
     def _describe(self) -> dict[str, Any]:
         return {"folder": self._folder}

@@ -1,11 +1,13 @@
 """Prints each node's start, time and outcome, whatever the project's logging settings."""
 
+import os
 import sys
 import time
 import traceback
 from typing import Any
 
 from kedro.framework.hooks import hook_impl
+from kedro.framework.project import settings
 
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffError
 
@@ -17,6 +19,12 @@ class NodeLog:
         self._started: dict[str, float] = {}
         self._unsaved: dict[str, set[str]] = {}
         self._failed: str | None = None
+        self._process = os.getpid()
+
+    @hook_impl
+    def before_pipeline_run(self) -> None:
+        # The parallel runner's workers register only the hooks that they find in the settings.
+        settings.set("HOOKS", (*settings.HOOKS, self))
 
     @hook_impl(tryfirst=True)
     def before_dataset_loaded(self, node: Any) -> None:
@@ -41,11 +49,13 @@ class NodeLog:
     @hook_impl
     def on_node_error(self, node: Any) -> None:
         self._failed = self._failed or node.name
+        if os.getpid() != self._process:
+            self._fail(node.name)
 
     def report(self, error: BaseException) -> None:
         """Say which node failed, then why."""
         if name := self._failed or next(reversed(self._started), None):
-            _say(f"Node {name} failed after {self._seconds(name)}")
+            self._fail(name)
         if isinstance(error, HandoffError):
             _say(f"Error: {error}")
         else:
@@ -60,6 +70,9 @@ class NodeLog:
     def _finish(self, name: str) -> None:
         _say(f"Node {name} finished in {self._seconds(name)}")
         del self._started[name]
+
+    def _fail(self, name: str) -> None:
+        _say(f"Node {name} failed after {self._seconds(name)}")
 
     def _seconds(self, name: str) -> str:
         return f"{time.monotonic() - self._started.get(name, time.monotonic()):.1f} s"

@@ -1,0 +1,53 @@
+import pytest
+
+from kedro_airflow_k8s.runtime.session import can_import_alone
+
+MODULE = """
+    import os, sys
+    from pathlib import Path
+    from kedro.pipeline import Pipeline, node
+
+    def work(*_):
+        loaded = sorted(name[-1] for name in sys.modules if name.startswith("tiny.pipelines."))
+        Path("{name}.txt").write_text("".join(loaded))
+        return 1
+
+    def create_pipeline():
+        return Pipeline([node(work, {inputs}, "{name}", name="{name}")])
+"""
+REGISTRY = """
+    from kedro.framework.project import find_pipelines
+
+    def register_pipelines():
+        found = find_pipelines()
+        return found | {{"__default__": {whole}}}
+"""
+HOOKS = """
+    class Hooks:
+        @hook_impl
+        def before_pipeline_run(self, run_params):
+            assert run_params.get("pipeline_names", ["__default__"]) == ["__default__"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("whole", "lean"),
+    [
+        ("sum(found.values())", True),
+        ("found['a'] + found['b']", False),
+        ("sum(found.values()).tag('changed')", False),
+    ],
+)
+def test_a_task_imports_only_its_own_pipeline_when_that_gives_the_same_nodes(
+    make_project, whole, lean
+):
+    files = {
+        "src/tiny/pipeline_registry.py": REGISTRY.format(whole=whole),
+        "src/tiny/pipelines/__init__.py": "",
+        "src/tiny/pipelines/a/__init__.py": MODULE.format(name="a", inputs=None),
+        "src/tiny/pipelines/b/__init__.py": MODULE.format(name="b", inputs="'a'"),
+    }
+    project = make_project(files=files, hooks=HOOKS)
+    project.cli("run-local")
+    expected = ("a", "b") if lean and can_import_alone() else ("ab", "ab")
+    assert (project.read("a.txt"), project.read("b.txt")) == expected
