@@ -1,0 +1,1 @@
+"""Checks of what compiling cannot see: Airflow, the cluster and the image."""

@@ -1,0 +1,1 @@
+"""The files that `init` adds to a project."""

@@ -1,0 +1,120 @@
+"""The text of each file that `init` writes."""
+
+import json
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import ValidationError
+
+from kedro_airflow_k8s.config import PluginConfig
+from kedro_airflow_k8s.config.schema import schema_text
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.scaffold.plugin_source import PluginSource
+from kedro_airflow_k8s.scaffold.survey import Survey
+
+# Kedro and its plugins choose their files by how the name starts.
+SCHEMA_FILE = "schema.airflow-k8s.json"
+
+Files = dict[Path, str]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The settings that were given on the command line."""
+
+    host: str | None = None
+    output: str | None = None
+    image: str | None = None
+    namespace: str | None = None
+
+
+def settings_path(project: Project) -> Path:
+    """The project's settings file under whichever name it has, or else the usual name."""
+    folder = Path(project.conf_source, project.base_env)
+    present = sorted([*folder.glob("airflow-k8s*.yaml"), *folder.glob("airflow-k8s*.yml")])
+    return min(present, key=lambda path: len(path.name), default=folder / "airflow-k8s.yaml")
+
+
+def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
+    text = _render(
+        "init_settings.yaml",
+        schema=SCHEMA_FILE,
+        survey=survey,
+        host=choices.host,
+        output=choices.output,
+        image=choices.image or f"{survey.name}:1",
+        namespace=choices.namespace or "default",
+    )
+    try:
+        PluginConfig.model_validate(yaml.safe_load(text))
+    except ValidationError as error:
+        detail = error.errors()[0]
+        key = detail["loc"][-1]
+        cause = detail["msg"].removeprefix("Value error, ")
+        # The URL is not repeated, for it may hold a password.
+        raise PluginError(
+            "AIRFLOW_URL must be a URL such as https://airflow.example, with no login."
+            if key == "host"
+            else f"--{key}: {cause}."
+        ) from None
+    path = settings_path(project)
+    return {path: text, path.with_name(SCHEMA_FILE): schema_text()}
+
+
+def docker_files(project: Project, survey: Survey, plugin: PluginSource) -> Files:
+    packages = ["git"] if (plugin.url or "").startswith("git+") else []
+    packages += ["openssh-client"] if (plugin.url or "").startswith("git+ssh") else []
+    packages += ["openjdk-17-jre-headless", "procps"] if survey.needs_java else []
+    shared = {"conf": project.relative_conf_source, "local_env": project.default_env}
+    recipe = _render(
+        "init_dockerfile",
+        command=build_command(plugin, "IMAGE"),
+        packages=packages,
+        plugin=plugin,
+        survey=survey,
+        **shared,
+    )
+    inputs = [path for path in survey.local_inputs if not path.startswith("data/01_raw/")]
+    ignored = _render("init_dockerignore", inputs=inputs, **shared)
+    return {project.path / "Dockerfile": recipe, project.path / ".dockerignore": ignored}
+
+
+def workflow_files(project: Project, survey: Survey, plugin: PluginSource) -> Files:
+    folder = project.path / ".github" / "workflows"
+    return {
+        folder / name: _render("init_workflow.yml", deploys=deploys, plugin=plugin, survey=survey)
+        for name, deploys in (("on-push.yml", False), ("on-merge-to-master.yml", True))
+    }
+
+
+def build_command(plugin: PluginSource, image: str) -> str:
+    context = ["--build-context", f"plugin={plugin.folder}"] if plugin.folder else []
+    agent = ["--ssh", "default"] if (plugin.url or "").startswith("git+ssh") else []
+    return shlex.join(["docker", "build", *context, *agent, "-t", image, "."])
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        # GitHub's expressions use double braces.
+        variable_start_string="<<",
+        variable_end_string=">>",
+    )
+    environment.filters["scalar"] = _scalar
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return environment.get_template(f"{template}.j2").render(python=python, **values)
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[\w/][-\w./:]*[\w/]", text, re.ASCII) and yaml.safe_load(text) == text
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

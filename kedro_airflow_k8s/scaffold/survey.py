@@ -1,0 +1,59 @@
+"""What the new files must know about the project."""
+
+import re
+from dataclasses import dataclass
+
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.planning.classify import spark_reason
+from kedro_airflow_k8s.planning.ids import slug
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.project.snapshot import Graph
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    """Legal as an image's name and as a DAG's id."""
+    needs_java: bool
+    spark_hooks: list[str]
+    """Hooks that start Spark in every session."""
+    local_inputs: list[str]
+    """Paths under the data folder that a pipeline reads and does not write."""
+    installs: list[str]
+    """Arguments of `pip install` that bring in the project's dependencies."""
+
+
+def survey(project: Project) -> Survey:
+    """One image serves every pipeline, so all of them count."""
+    snapshots = [project.snapshot(name) for name, each in project.pipelines.items() if each.nodes]
+    graphs = [snapshot.graph for snapshot in snapshots]
+    hooks = sorted({name for s in snapshots for name, starts in s.hooks.items() if starts})
+    default = [each.graph for each in snapshots if each.pipeline == "__default__"]
+    return Survey(
+        name=slug(project.metadata.package_name)[:60].strip("-") or "kedro",
+        needs_java=bool(hooks)
+        or any(spark_reason(node, graph.datasets) for graph in graphs for node in graph.nodes),
+        spark_hooks=hooks,
+        local_inputs=sorted(
+            {path for graph in graphs for path in _local_inputs(graph, [graph, *default])}
+        ),
+        installs=_installs(project),
+    )
+
+
+def _local_inputs(graph: Graph, writers: list[Graph]) -> list[str]:
+    written = {base_name(n) for each in writers for node in each.nodes for n in node.outputs}
+    return [
+        dataset.path
+        for name, dataset in graph.datasets.items()
+        if dataset.place == "data" and dataset.path and base_name(name) not in written
+    ]
+
+
+def _installs(project: Project) -> list[str]:
+    """Kedro's starters list dependencies in both files, and people keep up either one."""
+    found = ["-r requirements.txt"] if (project.path / "requirements.txt").is_file() else []
+    pyproject = (project.path / "pyproject.toml").read_text(encoding="utf-8")
+    if re.search(r"^\[(project|tool\.poetry)\]", pyproject, re.MULTILINE):
+        found.append("--editable .")
+    return found
