@@ -19,6 +19,7 @@ from kedro_airflow_k8s.planning.placement_checks import unknown_tags
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.planner import make_plan
 from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.stores import Artifact
 
 Flags = Mapping[str, tuple[str, Any]]
 """`run_config` keys from the command line, each with its flag and value."""
@@ -30,7 +31,7 @@ class Compiled:
     config: PluginConfig
     source: str
     manifest: Manifest
-    artifacts: Mapping[str, bytes]
+    artifacts: Mapping[str, Artifact]
     """Other files that the DAG needs, by the URL that it expects them at."""
 
     @property
@@ -90,7 +91,7 @@ class Compiler:
 
     def _compile(self, pipeline: str, config: PluginConfig, own_id: str) -> Compiled:
         plan = self.plan(pipeline, config)
-        blueprint = build_blueprint(plan, config, own_id)
+        blueprint = build_blueprint(plan, config, own_id, self.project)
         source, manifest = render(blueprint, pipeline)
         return Compiled(plan, config, source, manifest, blueprint.artifacts)
 

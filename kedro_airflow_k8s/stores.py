@@ -2,7 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
@@ -11,11 +14,20 @@ from fsspec.implementations.local import LocalFileSystem
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
 
 
-def write_file(url: str, content: bytes) -> None:
+@dataclass(frozen=True)
+class Artifact:
+    """A file that a DAG needs beside itself."""
+
+    content: bytes
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For an object store's upload call: encryption, say."""
+
+
+def write_file(url: str, content: bytes, **options: Any) -> None:
     """A reader sees the old file or the new one, never a part."""
     fs, path = url_to_fs(url)
     if _OBJECT_STORES.intersection([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol):
-        fs.pipe_file(path, content)
+        fs.pipe_file(path, content, **options)
         return
     folder = path.rpartition("/")[0]
     fs.makedirs(folder, exist_ok=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kedro_airflow_k8s.dag.literals import Call, Code
+from kedro_airflow_k8s.stores import Artifact
 
 SDK = "airflow.providers.common.compat.sdk"
 
@@ -36,7 +37,7 @@ class Blueprint:
     operators: dict[str, Operator] = field(default_factory=dict)
     """By task id."""
     pools: dict[str, int] = field(default_factory=dict)
-    artifacts: dict[str, bytes] = field(default_factory=dict)
+    artifacts: dict[str, Artifact] = field(default_factory=dict)
     """Other files that the DAG needs, by the URL that it expects them at."""
 
     def use(self, module: str, name: str) -> str:

@@ -14,12 +14,13 @@ from kedro_airflow_k8s.dag.volume import add_volume
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.planning.orders import project_spec, task_specs
 from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.runtime.spec import compact
 
 _MAX_TAG_LENGTH = 100
 
 
-def build_blueprint(plan: Plan, config: PluginConfig, dag_id: str) -> Blueprint:
+def build_blueprint(plan: Plan, config: PluginConfig, dag_id: str, project: Project) -> Blueprint:
     run = config.run_config
     blueprint = Blueprint(
         imports={(SDK, "DAG"), (SDK, "TaskGroup"), ("datetime", "timedelta")},
@@ -32,7 +33,7 @@ def build_blueprint(plan: Plan, config: PluginConfig, dag_id: str) -> Blueprint:
         if task.kind == "default":
             call = pod_operator(blueprint, plan, run, task, specs[task.id])
             blueprint.operators[task.id] = Operator(call, "kedro", list(task.upstream))
-    add_spark_tasks(blueprint, plan, config, specs)
+    add_spark_tasks(blueprint, plan, config, specs, project)
     in_plan_order = {task.id: blueprint.operators[task.id] for task in plan.tasks}
     blueprint.operators = in_plan_order | blueprint.operators
 

@@ -3,23 +3,26 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from kedro_airflow_k8s import stores
 from kedro_airflow_k8s.errors import PluginError
 
 
-def upload_dag(folder: str, file_name: str, source: str, artifacts: Mapping[str, bytes]) -> str:
+def upload_dag(
+    folder: str, file_name: str, source: str, artifacts: Mapping[str, stores.Artifact]
+) -> str:
     """Returns the DAG's URL. It is written last, so that it never names a file not yet there."""
-    for url, content in artifacts.items():
-        write_file(url, content)
+    for url, artifact in artifacts.items():
+        write_file(url, artifact.content, **artifact.options)
     url = f"{folder.rstrip('/')}/{file_name}"
     write_file(url, source.encode())
     return url
 
 
-def write_file(url: str, content: bytes) -> None:
+def write_file(url: str, content: bytes, **options: Any) -> None:
     with _explaining("written", url):
-        stores.write_file(url, content)
+        stores.write_file(url, content, **options)
 
 
 def read_file(url: str) -> bytes | None:

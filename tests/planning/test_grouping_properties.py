@@ -150,8 +150,9 @@ def test_dags_have_the_same_bytes_under_any_hash_seed():
         for seed in range(30):
             run = {"image": "i", "namespace": "n", "resources": {"big": {}}}
             config = PluginConfig(run_config=run | {"grouping": list(MODES)[seed % len(MODES)]})
-            plan = make_plan(Snapshot("p", "p", "e", "x", random_graph(seed, 30)), config.run_config)
-            source, _ = render(build_blueprint(plan, config, "dag"), "x")
+            snapshot = Snapshot("p", "p", "e", "x", random_graph(seed, 30))
+            plan = make_plan(snapshot, config.run_config)
+            source, _ = render(build_blueprint(plan, config, "dag", project=None), "x")
             print(hashlib.sha256(f"{source}{plan.warnings}".encode()).hexdigest())
     """
     outputs = [
