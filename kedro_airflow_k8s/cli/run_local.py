@@ -4,11 +4,12 @@ import os
 
 import click
 
+from kedro_airflow_k8s.cli.cache import cache_option, check_run_options, to_outputs_option
 from kedro_airflow_k8s.cli.invocation import Invocation, params_option, project_options
 from kedro_airflow_k8s.cli.output import results, warn
 from kedro_airflow_k8s.cli.params import parse_params
 from kedro_airflow_k8s.local.progress import Progress
-from kedro_airflow_k8s.local.runner import run_plan
+from kedro_airflow_k8s.local.runner import LocalRun, run_plan
 
 
 @click.command("run-local")
@@ -18,19 +19,28 @@ from kedro_airflow_k8s.local.runner import run_plan
     type=click.IntRange(min=1),
     help="How many tasks may run side by side. [default: the number of CPUs]",
 )
+@cache_option
+@to_outputs_option
 @project_options
 @click.pass_obj
-def run_local(invocation: Invocation, params: tuple[str, ...], max_workers: int | None) -> None:
+def run_local(
+    invocation: Invocation,
+    params: tuple[str, ...],
+    max_workers: int | None,
+    cache: bool | None,
+    to_outputs: list[str],
+) -> None:
     """Run the plan on this machine, a process a task. Needs no Airflow and no cluster."""
     overrides = parse_params(params)
     plan, config = invocation.compiler.preview(invocation.pipeline, on_cluster=False)
+    run = config.run_config
+    check_run_options(plan, run, cache, to_outputs)
     warn(plan.warnings)
+    options = LocalRun(
+        workers=max_workers or os.cpu_count() or 1,
+        params=overrides,
+        cache=run.caching.enabled if cache is None else cache,
+        to_outputs=to_outputs,
+    )
     with Progress([task.id for task in plan.tasks], results()) as progress:
-        run_plan(
-            plan,
-            config.run_config,
-            invocation.compiler.project.path,
-            overrides,
-            max_workers or os.cpu_count() or 1,
-            progress,
-        )
+        run_plan(plan, run, invocation.compiler.project.path, options, progress)

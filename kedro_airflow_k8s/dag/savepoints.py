@@ -1,14 +1,102 @@
-"""Adds savepoints to the DAG."""
+"""Adds savepoints to the DAG: the check that comes before all tasks, and the run's switch."""
 
+import hashlib
+import posixpath
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.dag.blueprint import Blueprint
-from kedro_airflow_k8s.planning.plan import Plan
-from kedro_airflow_k8s.runtime.spec import TaskSpec
+from kedro_airflow_k8s.config.model import DEFAULT
+from kedro_airflow_k8s.dag.blueprint import Blueprint, Operator, present
+from kedro_airflow_k8s.dag.literals import Call, Code
+from kedro_airflow_k8s.dag.manifests import image_of
+from kedro_airflow_k8s.dag.parameters import add_form_field
+from kedro_airflow_k8s.dag.pods import pod_arguments
+from kedro_airflow_k8s.names import digest
+from kedro_airflow_k8s.planning.classify import Placement
+from kedro_airflow_k8s.planning.data import in_kubernetes
+from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.planning.savepoints import check_spec
+from kedro_airflow_k8s.runtime.spec import CHECK_TASK, TaskSpec, compact
+
+_SPARK_CLUSTER_TASKS = ("create-spark-cluster", "delete-spark-cluster")
 
 
 def add_savepoints(
     blueprint: Blueprint, plan: Plan, run: RunConfig, specs: Mapping[str, TaskSpec]
 ) -> None:
     """Called when the Kedro and Spark tasks are in place, and before the volume's tasks are."""
+    if not run.caching.url:
+        return
+    enabled = run.caching.enabled
+    blueprint.extend(Call(blueprint.use(".savepoints", "Savepoints"), {"enabled": enabled}))
+    hint = f"Run only what changed. Leave empty for the DAG's setting, which is {enabled}."
+    add_form_field(blueprint, "kedro_cache", "boolean", hint)
+    add_form_field(blueprint, "kedro_to_outputs", "array", "Run only what these datasets need.")
+
+    home = Placement(DEFAULT, DEFAULT) if run.image else plan.tasks[0].group.placement
+    more = {task.id: _about(task, home, blueprint, plan, run) for task in plan.tasks}
+    spec = replace(
+        check_spec(plan, "/dev/termination-log", more),
+        volume=run.volume.mount_path if plan.volume.mounts else None,
+        sweeps=any(spec.sweeps for spec in specs.values()),
+        check_variables=list(run.env_vars),
+    )
+    spark = [task.id for task in plan.tasks if task.kind == "pyspark"]
+    arguments: dict[str, Any] = {
+        "task_id": CHECK_TASK,
+        "spec": {key: value for key, value in compact(spec).items() if key != "id"},
+        "serving": dict.fromkeys(_SPARK_CLUSTER_TASKS if spark else (), spark),
+    }
+    if plan.volume.mounts:
+        arguments |= {"volume": Code("VOLUME"), "seeds_volume": not run.volume.skip_init}
+    operator = blueprint.use(".savepoints", "CheckSavepointsOperator")
+    later = blueprint.roots()
+    shared = pod_arguments(blueprint, home, run)
+    blueprint.operators[CHECK_TASK] = Operator(Call(operator, arguments, (shared,)))
+    blueprint.order([CHECK_TASK], later)
+
+
+def _about(
+    task: Task, home: Placement, blueprint: Blueprint, plan: Plan, run: RunConfig
+) -> dict[str, Any]:
+    """How the task's surroundings differ from those of the check, which runs at `home`."""
+    placement = task.group.placement
+    template = run.kubernetes_pod_templates.get(placement.template)
+    surroundings: dict[str, Any] = {
+        "the profile's env": run.profiles[placement.profile].env,
+        "the pod template": template and template.template,
+    }
+    image = None
+    if not in_kubernetes(task, run):
+        artifacts = sorted(
+            hashlib.sha256(a.content).hexdigest() for a in blueprint.artifacts.values()
+        )
+        surroundings["the Spark cluster"] = run.spark.model_dump(mode="json")
+        surroundings["the project's archive"] = artifacts
+    elif image_of(placement, run) != image_of(home, run):
+        image = image_of(placement, run)
+    ingredients = {label: digest(value) for label, value in present(surroundings).items()}
+    refusals = _out_of_sight(task, home, plan, run)
+    return present({"image": image, "ingredients": ingredients, "refusals": refusals})
+
+
+def _out_of_sight(task: Task, home: Placement, plan: Plan, run: RunConfig) -> dict[str, str]:
+    """The nodes with files on a volume that the check does not have, each with that reason."""
+
+    def mounts(placement: Placement) -> list[tuple[Any, Any]]:
+        profile = run.profiles[placement.profile]
+        volumes = {volume.get("name"): volume for volume in profile.volumes}
+        return [(mount, volumes.get(mount.get("name"))) for mount in profile.volume_mounts]
+
+    own = [mount for mount in mounts(task.group.placement) if mount not in mounts(home)]
+    folders = tuple(str(mount.get("mountPath")).rstrip("/") + "/" for mount, _ in own)
+    project = run.volume.mount_path.rpartition("/")[0]
+    return {
+        node.name: f"dataset {name} is on a volume that only its own profile mounts"
+        for node in task.group.nodes
+        for name in (*node.inputs, *node.outputs)
+        if name in plan.datasets and (dataset := plan.datasets[name]).local
+        if f"{posixpath.join(project, dataset.path or '')}/".startswith(folders)
+    }

@@ -36,7 +36,9 @@ class Progress:
 
     def line(self, task: str, line: str) -> None:
         """One line of a task's output. Only those about its nodes are shown as they come."""
-        if line.startswith("Node "):
+        if line.startswith(("Savepoint", "No savepoint")):
+            self._console.print(f"{task}: {line}")
+        elif line.startswith("Node "):
             self._last_lines[task] = line
             if not self._console.is_terminal:
                 self._console.print(f"{task}: {line}")

@@ -1,68 +1,68 @@
 """Runs each task in a process of its own, as soon as the tasks before it are done."""
 
+import json
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.local.processes import Processes
 from kedro_airflow_k8s.local.progress import Progress
 from kedro_airflow_k8s.planning.orders import project_spec, task_specs
 from kedro_airflow_k8s.planning.plan import Plan
-from kedro_airflow_k8s.runtime.spec import Payload, RunSpec
+from kedro_airflow_k8s.planning.savepoints import check_spec
+from kedro_airflow_k8s.runtime.spec import Payload, RunSpec, TaskSpec
 
-_LINES_SHOWN = 200
+
+@dataclass(frozen=True)
+class LocalRun:
+    workers: int
+    params: dict[str, Any] = field(default_factory=dict)
+    cache: bool = False
+    to_outputs: Sequence[str] = ()
 
 
 def run_plan(
-    plan: Plan,
-    run: RunConfig,
-    project: Path,
-    params: dict[str, Any],
-    workers: int,
-    progress: Progress,
+    plan: Plan, run: RunConfig, project: Path, options: LocalRun, progress: Progress
 ) -> None:
     """Local files stay in the project's folder, as with `kedro run`. Hand-offs are temporary."""
     shared = replace(project_spec(plan, run), tasks=0)
-    specs = task_specs(plan, run)
-    order = TopologicalSorter({task.id: task.upstream for task in plan.tasks})
-    order.prepare()
-    processes = _Processes(project, progress)
-    running: dict[Future[bool], str] = {}
-    unfinished, failed = dict.fromkeys(specs), []
+    specs = {task: replace(spec, remote=False) for task, spec in task_specs(plan, run).items()}
+    processes = Processes(project, progress)
     with (
         tempfile.TemporaryDirectory(prefix="kedro-airflow-k8s-") as store,
-        ThreadPoolExecutor(workers) as pool,
+        ThreadPoolExecutor(options.workers) as pool,
     ):
-        this_run = RunSpec(dag="local", key="run", params=params, store=store, local=True)
+        this_run = RunSpec(
+            dag="local",
+            # Savepoints tell runs apart by their keys.
+            key=Path(store).name,
+            params=options.params,
+            store=store,
+            local=True,
+            cache=options.cache,
+            to_outputs=list(options.to_outputs),
+            checked=options.cache or bool(options.to_outputs),
+        )
+
+        def start(spec: TaskSpec) -> Future[bool]:
+            return pool.submit(processes.run, Payload(shared, spec, this_run))
+
         try:
-            while True:
-                for task in order.get_ready():
-                    running[pool.submit(processes.run, Payload(shared, specs[task], this_run))] = (
-                        task
-                    )
-                if not running:
-                    break
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    task = running.pop(future)
-                    del unfinished[task]
-                    if future.result():
-                        order.done(task)
-                    else:
-                        failed.append(task)
+            if this_run.checked:
+                busy = _check(plan, Path(store, "verdict.json"), start)
+                specs = {task: specs[task] for task in busy}
+            failed = _run_tasks(plan, specs, start, progress)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             processes.stop()
-    for task in unfinished:
-        progress.end(task, "not run")
     if failed:
         no_java = not (shutil.which("java") or os.environ.get("JAVA_HOME"))
         hint = no_java and any(specs[task].spark for task in failed)
@@ -72,39 +72,39 @@ def run_plan(
         )
 
 
-class _Processes:
-    def __init__(self, project: Path, progress: Progress) -> None:
-        self._project = project
-        self._progress = progress
-        self._started: list[subprocess.Popen[str]] = []
+def _check(plan: Plan, verdict: Path, start: Callable[[TaskSpec], Future[bool]]) -> list[str]:
+    """The tasks that have work."""
+    if not start(check_spec(plan, str(verdict), {})).result():
+        raise PluginError("The check for savepoints failed; the output is above.")
+    busy = int(json.loads(verdict.read_text())["busy"], 16)
+    return [task.id for bit, task in enumerate(plan.tasks) if busy >> bit & 1]
 
-    def run(self, payload: Payload) -> bool:
-        task = payload.task.id
-        self._progress.start(task)
-        tail: deque[str] = deque(maxlen=_LINES_SHOWN)
-        with subprocess.Popen(
-            [sys.executable, "-m", "kedro_airflow_k8s.runtime", "-"],
-            cwd=self._project,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        ) as process:
-            self._started.append(process)
-            assert process.stdin and process.stdout
-            process.stdin.write(payload.encode())
-            process.stdin.close()
-            for line in process.stdout:
-                tail.append(line)
-                self._progress.line(task, line.rstrip())
-        if process.returncode < 0:
-            tail.append(f"The process was ended by signal {-process.returncode}.")
-        if process.returncode:
-            self._progress.end(task, "failed", "".join(tail))
-        else:
-            self._progress.end(task, "succeeded")
-        return not process.returncode
 
-    def stop(self) -> None:
-        for process in self._started:
-            process.terminate()
+def _run_tasks(
+    plan: Plan,
+    specs: dict[str, TaskSpec],
+    start: Callable[[TaskSpec], Future[bool]],
+    progress: Progress,
+) -> list[str]:
+    """Run the tasks that have a spec. Returns those that failed."""
+    order = TopologicalSorter({task.id: task.upstream for task in plan.tasks})
+    order.prepare()
+    running: dict[Future[bool], str] = {}
+    unfinished, failed = dict.fromkeys(task.id for task in plan.tasks), []
+    while (ready := order.get_ready()) or running:
+        running |= {start(specs[task]): task for task in ready if task in specs}
+        idle = [task for task in ready if task not in specs]
+        for task in idle:
+            del unfinished[task]
+            progress.end(task, "not needed")
+            order.done(task)
+        for future in () if idle else wait(running, return_when=FIRST_COMPLETED).done:
+            task = running.pop(future)
+            del unfinished[task]
+            if future.result():
+                order.done(task)
+            else:
+                failed.append(task)
+    for task in unfinished:
+        progress.end(task, "not run")
+    return failed

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.names import nodes_digest
+from kedro_airflow_k8s.planning.data import in_kubernetes
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.runtime.spec import ProjectSpec, TaskSpec
 
@@ -18,6 +19,8 @@ def project_spec(plan: Plan, run: RunConfig) -> ProjectSpec:
         keep_days=run.storage.keep_days,
         tasks=len(plan.tasks) if _tasks_tidy_the_store(plan, run) else 0,
         spark_hooks=run.spark_hooks,
+        savepoints=run.caching.url,
+        lasting_volume=bool(run.caching.url and run.volume.existing_claim),
     )
 
 
@@ -45,6 +48,7 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
             last=tidy and task.id in leaves,
             imports=homes,
             digest=nodes_digest(node.signature for node in task.group.nodes) if homes else "",
+            remote=bool(run.caching.url) and not in_kubernetes(task, run),
         )
     return specs
 
@@ -52,7 +56,7 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
 def _tasks_tidy_the_store(plan: Plan, run: RunConfig) -> bool:
     """A volume made for the run goes as a whole. Any other store is tidied by the tasks."""
     lasting = bool(run.storage.url or run.volume.existing_claim)
-    return lasting and any(crossing.needs_store for crossing in plan.crossings)
+    return lasting and (bool(run.caching.url) or any(each.needs_store for each in plan.crossings))
 
 
 def _homes(task: Task) -> list[str]:

@@ -1,20 +1,17 @@
 """Connects a task's catalog to the other tasks of its run."""
 
-import logging
-import os
 from pathlib import Path
 from typing import Any
 
 from kedro.io import Version
 
 from kedro_airflow_k8s.datasets import DATA_FOLDER, DatasetSpec, describe_in_catalog
-from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
+from kedro_airflow_k8s.runtime.results import keep_results
 from kedro_airflow_k8s.runtime.spec import Payload
-from kedro_airflow_k8s.runtime.store import RunStore, store_url
-
-logger = logging.getLogger(__name__)
+from kedro_airflow_k8s.runtime.store import RunStore
 
 _IN_WORDS = {
     "memory": "in memory",
@@ -59,9 +56,8 @@ class Binding:
                 )
         for name in self._outputs:
             if self._datasets[name].versioned:
-                self._versions[base_name(name)] = _versioned(
-                    self._catalog, name
-                ).resolve_save_version()
+                dataset = _versioned(self._catalog, name)
+                self._versions[base_name(name)] = dataset.resolve_save_version()
         # Kedro would load the latest version, which may be that of a run beside this one.
         for name in self._inputs:
             if self._datasets[name].versioned and base_name(name) in self._versions:
@@ -71,8 +67,8 @@ class Binding:
         for name in self._task.writes:
             if self._datasets[name].versioned:
                 self._store.record_version(base_name(name), self._versions[base_name(name)])
-        if not self._payload.run.local and self._payload.project.keep_days:
-            self._keep_results([d for d in map(self._datasets.get, self._outputs) if d and d.local])
+        outputs = [self._datasets[name] for name in self._outputs]
+        keep_results(self._payload, self._project, self._optional_store, outputs, self._versions)
 
     def _check(self, dataset: DatasetSpec, stored: str) -> None:
         if dataset.stored != stored:
@@ -108,21 +104,6 @@ class Binding:
         self._catalog._datasets[name] = handoff
         return handoff
 
-    def _keep_results(self, datasets: list[DatasetSpec]) -> None:
-        if not store_url(self._payload):
-            lost = [d.name for d in datasets if not _on_a_mount(self._project / (d.path or ""))]
-            if lost:
-                logger.warning("%s will be lost with this pod. Set `storage.url`.", some(lost))
-            return
-        for dataset in datasets:
-            path = dataset.path or ""
-            if dataset.versioned:
-                path = f"{path}/{self._versions[base_name(dataset.name)]}"
-            if (self._project / path).exists():
-                name = "/".join(part for part in path.split("/") if part not in ("", ".."))
-                self._store.keep_result(self._project / path, name)
-                logger.info("Kept '%s' at %s/%s", dataset.name, self._store.results, name)
-
 
 def check_volume(payload: Payload, project: Path) -> None:
     mount, folder = payload.task.volume, project / DATA_FOLDER
@@ -143,10 +124,6 @@ def _versioned(catalog: Any, name: str) -> Any:
 def _pin(catalog: Any, name: str, version: str) -> None:
     dataset = _versioned(catalog, name)
     dataset._version = Version(version, dataset._version.save)
-
-
-def _on_a_mount(path: Path) -> bool:
-    return any(map(os.path.ismount, [path, *path.parents][:-1]))
 
 
 def _in_words(stored: str) -> str:

@@ -38,6 +38,14 @@ def has_value(folder: str) -> bool:
     return read_file(f"{folder}/value.json") is not None
 
 
+def value_files(folder: str) -> list[str]:
+    """The files that make up the value, relative to its folder."""
+    record = json.loads(read_file(f"{folder}/value.json") or b"null")
+    fs, path = url_to_fs(folder)
+    fs.invalidate_cache()
+    return [*(file[len(path) + 1 :] for file in fs.find(f"{path}/{record['try']}")), "value.json"]
+
+
 def read_value(folder: str) -> Any:
     record = json.loads(read_file(f"{folder}/value.json") or b"null")
     if record is None:

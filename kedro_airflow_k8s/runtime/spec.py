@@ -15,6 +15,7 @@ from kedro_airflow_k8s import __version__
 from kedro_airflow_k8s.errors import PluginError
 
 FORMAT = 1
+CHECK_TASK = "check_savepoints"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class ProjectSpec:
     tasks: int = 0
     """How many tasks must finish before the hand-offs go; 0 if the tasks do not delete them."""
     spark_hooks: list[str] = field(default_factory=list)
+    savepoints: str | None = None
+    """`caching.url`."""
+    lasting_volume: bool = False
+    """Runs share their volume, and so the files on it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,17 @@ class TaskSpec:
     imports: list[str] = field(default_factory=list)
     """Smaller pipelines that hold all of `nodes`, provided that they give `digest`."""
     digest: str = ""
+    remote: bool = False
+    """It runs outside Kubernetes, and so not in an image."""
+    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Set for CHECK_TASK alone. By task: its `nodes`, and perhaps another `image`, more
+    `ingredients` for their fingerprints, and `refusals` to cache some of them."""
+    check_variables: list[str] = field(default_factory=list)
+    """Environment variables that are part of every fingerprint."""
+    verdict: str = ""
+    """The file in which the check says which tasks have work."""
+    surveys: str = ""
+    """Only fingerprint the nodes of this image, which is the one running, for the check."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,10 @@ class RunSpec:
     """This run's store, in place of the DAG's."""
     local: bool = False
     """The tasks share one machine's files."""
+    cache: bool = False
+    to_outputs: list[str] = field(default_factory=list)
+    checked: bool = False
+    """CHECK_TASK has left word in the run's store of which nodes have work."""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 import logging
 import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kedro.framework.hooks import hook_impl
 
@@ -16,6 +17,10 @@ from kedro_airflow_k8s.runtime.binding import Binding, check_volume
 from kedro_airflow_k8s.runtime.node_log import NodeLog
 from kedro_airflow_k8s.runtime.spec import Payload
 from kedro_airflow_k8s.runtime.store import RunStore, open_store
+
+# Most tasks use no savepoints, and should not wait for their modules.
+if TYPE_CHECKING:
+    from kedro_airflow_k8s.runtime.savepoints.share import Share
 
 logger = logging.getLogger(__name__)
 
@@ -29,41 +34,83 @@ def run_task(payload: Payload) -> bool:
         # Profiles may run as different users, who share the volume through its group.
         os.umask(0o002)
     store = open_store(payload)
-    tidied = store if payload.project.tasks else None
+    tidied = store if payload.project.tasks and not payload.task.surveys else None
     if tidied:
         with _using_the_store():
             tidied.begin(payload.task.id, payload.project.keep_days)
         if payload.task.sweeps:
             with _housekeeping():
                 tidied.sweep()
+    done = (_check if payload.task.checks else _work)(payload, project, store)
+    if tidied and done:
+        with _housekeeping():
+            for task in done:
+                tidied.mark_done(task)
+            # After a check, any task may be the last to have work, and the check counts as one.
+            if payload.task.last or payload.run.checked:
+                tidied.delete_if_done(payload.project.tasks + payload.run.checked)
+    return bool(done)
+
+
+def _check(payload: Payload, project: Path, store: RunStore | None) -> list[str]:
+    """Returns the tasks that are done, which on failure are none."""
+    from kedro_airflow_k8s.runtime.savepoints.check import run_check, run_survey
+
+    assert store, "a plan with savepoints gives every task a store"
+    try:
+        with _using_the_store():
+            if payload.task.surveys:
+                run_survey(payload, project, store)
+                return [payload.task.id]
+            return [*run_check(payload, project, store), payload.task.id]
+    except PluginError:
+        raise
+    except Exception:
+        print(traceback.format_exc(), flush=True)
+        return []
+
+
+def _work(payload: Payload, project: Path, store: RunStore | None) -> list[str]:
+    """Returns the tasks that are done, which on failure are none."""
+    share = None
+    if payload.run.checked or payload.run.to_outputs:
+        from kedro_airflow_k8s.runtime.savepoints.share import Share
+
+        with _using_the_store():
+            share = Share(payload, project, store)
+        payload = share.payload
+        if not payload.task.nodes:
+            print("The wanted outputs need none of this task's nodes.", flush=True)
+            return [payload.task.id]
     log = NodeLog()
     try:
-        binding = _run_nodes(payload, project, store, log)
+        binding = _run_nodes(payload, project, store, log, share)
     except PluginError:
         raise
     except Exception as error:
         log.report(error)
-        return False
+        return []
+    finally:
+        if share:
+            share.close()
     with _using_the_store():
         binding.after_nodes()
-    if tidied:
-        with _housekeeping():
-            tidied.mark_done(payload.task.id)
-            if payload.task.last:
-                tidied.delete_if_done(payload.project.tasks)
-    return True
+    return [payload.task.id]
 
 
-def _run_nodes(payload: Payload, project: Path, store: RunStore | None, log: NodeLog) -> Binding:
+def _run_nodes(
+    payload: Payload, project: Path, store: RunStore | None, log: NodeLog, share: "Share | None"
+) -> Binding:
     task = payload.task
     for lean in (True, False) if task.imports and kedro.can_import_alone() else (False,):
-        hooks = _TaskHooks(payload, project, store, lean)
+        hooks = _TaskHooks(payload, project, store, lean, share)
         try:
             with kedro.open_session(payload, project) as session:
                 session._hook_manager.register(hooks)
                 session._hook_manager.register(log)
                 names = task.imports if lean else [payload.project.pipeline]
-                kedro.run_nodes(session, names, task.nodes, task.runner)
+                watch = [share.watch] if share else []
+                kedro.run_nodes(session, names, task.nodes, task.runner, *watch)
             break
         except Exception as error:
             if hooks.nodes_found:
@@ -79,22 +126,37 @@ def _run_nodes(payload: Payload, project: Path, store: RunStore | None, log: Nod
 class _TaskHooks:
     binding: Binding
 
-    def __init__(self, payload: Payload, project: Path, store: RunStore | None, lean: bool) -> None:
+    def __init__(
+        self,
+        payload: Payload,
+        project: Path,
+        store: RunStore | None,
+        lean: bool,
+        share: "Share | None",
+    ) -> None:
         self._payload = payload
         self._project = project
         self._store = store
         self._lean = lean
+        self._share = share
         self.nodes_found = False
+
+    @hook_impl
+    def after_context_created(self, context: Any) -> None:
+        self._context = context
 
     @hook_impl(tryfirst=True)
     def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Any, catalog: Any) -> None:
+        payload = self._payload
         if self._lean:
-            if nodes_digest(map(node_signature, pipeline.nodes)) != self._payload.task.digest:
+            if nodes_digest(map(node_signature, pipeline.nodes)) != payload.task.digest:
                 raise LookupError("their nodes differ from those that were compiled")
-            run_params["pipeline_names"] = [self._payload.project.pipeline]
+            run_params["pipeline_names"] = [payload.project.pipeline]
         self.nodes_found = True
-        self.binding = Binding(self._payload, self._project, self._store, catalog, pipeline)
         with _using_the_store():
+            if self._share:
+                payload = self._share.begin(pipeline, catalog, self._context.config_loader)
+            self.binding = Binding(payload, self._project, self._store, catalog, pipeline)
             self.binding.before_nodes()
 
 

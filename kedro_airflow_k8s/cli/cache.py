@@ -1,0 +1,138 @@
+"""`cache list` and `cache prune`, and the options by which a run controls savepoints."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta, timezone
+from typing import TYPE_CHECKING, Any
+
+import click
+from rich.filesize import decimal
+
+from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.output import say
+from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.names import base_name
+
+if TYPE_CHECKING:
+    from kedro_airflow_k8s.config import RunConfig
+    from kedro_airflow_k8s.planning.plan import Plan
+    from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
+
+_NO_URL = "`run_config.caching.url` is not set. Add it to airflow-k8s.yaml to use savepoints."
+
+cache_option = click.option(
+    "--cache/--no-cache",
+    default=None,
+    help="Run only what changed since an earlier run. [default: caching.enabled]",
+)
+to_outputs_option = click.option(
+    "--to-outputs",
+    multiple=True,
+    callback=lambda _, __, given: [n.strip() for v in given for n in v.split(",") if n.strip()],
+    help="Only the work that these datasets need, joined by commas. [default: every output]",
+)
+
+
+def check_run_options(
+    plan: "Plan", run: "RunConfig", cache: bool | None, to_outputs: Sequence[str]
+) -> None:
+    if cache and not run.caching.url:
+        raise PluginError(_NO_URL)
+    written = {base_name(name) for task in plan.tasks for name in task.outputs}
+    for name in to_outputs:
+        if base_name(name) not in written:
+            raise PluginError(f"--to-outputs: no node writes '{name}'. {suggest(name, written)}")
+
+
+@click.group()
+def cache() -> None:
+    """Manage the savepoints under caching.url."""
+
+
+@cache.command("list")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+@click.pass_obj
+def list_savepoints(invocation: Invocation, style: str) -> None:
+    """List the savepoints, oldest first."""
+    with _inventory(invocation) as inventory:
+        rows = []
+        for entry in inventory.entries:
+            savepoint = inventory.savepoint(entry)
+            rows.append(
+                {
+                    "project": savepoint and savepoint.project,
+                    "node": savepoint and savepoint.node,
+                    "fingerprint": savepoint and savepoint.fingerprint,
+                    "saved": entry.saved.isoformat(timespec="seconds"),
+                    "last_used": entry.last_used.isoformat(timespec="seconds"),
+                    "bytes": entry.size,
+                }
+            )
+    if style == "json":
+        say(json.dumps(rows, indent=2))
+        return
+    if rows:
+        say(_table(rows))
+    say(_amount([entry.size for entry in inventory.entries]))
+
+
+def _age(ctx: click.Context, option: click.Parameter, text: str) -> timedelta:
+    from kedro_airflow_k8s.config.values import duration
+
+    try:
+        # A bare number would mean seconds, where a user may well mean days.
+        if not text.isdigit():
+            return duration(text)
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!r} is not an age with a unit: write 30d, 12h, 15m or 0s.")
+
+
+@cache.command()
+@click.option("--older-than", required=True, callback=_age, help="An age such as 30d or 12h.")
+@click.option("--dry-run", is_flag=True, help="Only say how much would be deleted.")
+@click.pass_obj
+def prune(invocation: Invocation, older_than: timedelta, dry_run: bool) -> None:
+    """Delete the savepoints that no run has saved or used for that long."""
+    now = datetime.now(timezone.utc)
+    moment = now - min(older_than, timedelta(seconds=now.timestamp()))
+    with _inventory(invocation) as inventory:
+        if not dry_run:
+            inventory.prune(moment)
+    sizes = [entry.size for entry in inventory.unused_since(moment)]
+    kept = len(inventory.entries) - len(sizes)
+    say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(sizes)}; {kept} kept.")
+
+
+@contextmanager
+def _inventory(invocation: Invocation) -> Iterator["Inventory"]:
+    from kedro_airflow_k8s.runtime.savepoints.store import Store
+    from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
+
+    if not (url := invocation.config.run_config.caching.url):
+        raise PluginError(_NO_URL)
+    try:
+        yield Inventory(Store(url))
+    except PluginError:
+        raise
+    except Exception as error:
+        # Each store's library has exceptions of its own.
+        raise PluginError(
+            f"The savepoints under {url} cannot be reached: {error}. Check `caching.url`, and "
+            "your credentials for it."
+        ) from None
+
+
+def _table(rows: Sequence[dict[str, Any]]) -> str:
+    lines = [["Project", "Node", "Fingerprint", "Saved (UTC)", "Last used (UTC)", "Size"]]
+    for row in rows:
+        names = [row["project"] or "-", row["node"] or "(incomplete)", row["fingerprint"] or "-"]
+        times = [row[key][:19].replace("T", " ") for key in ("saved", "last_used")]
+        lines.append([*names[:2], names[2][:12], *times, decimal(row["bytes"])])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _amount(sizes: Sequence[int]) -> str:
+    return f"{len(sizes)} savepoint{'' if len(sizes) == 1 else 's'}, {decimal(sum(sizes))}"

@@ -1,0 +1,120 @@
+"""Decides which nodes have work, and restores the outputs of the rest."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from kedro_airflow_k8s.datasets import describe_in_catalog
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.runtime.results import keep_results
+from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, Unknowable, digest
+from kedro_airflow_k8s.runtime.savepoints.fingerprints import Fingerprint, chain
+from kedro_airflow_k8s.runtime.savepoints.graph import Origins, leading_to
+from kedro_airflow_k8s.runtime.savepoints.ledger import Order, Receipt
+from kedro_airflow_k8s.runtime.savepoints.restoring import Restorer
+from kedro_airflow_k8s.runtime.savepoints.search import History, Work, find_work
+from kedro_airflow_k8s.runtime.savepoints.secrets import is_secret
+from kedro_airflow_k8s.runtime.savepoints.site import Site
+
+
+def decide(site: Site, pipeline: Any) -> list[str]:
+    """Write each task's orders into the run's store. Returns the tasks that have any."""
+    run, tasks = site.payload.run, site.payload.task.checks
+    origins = leading_to(pipeline, run.to_outputs)
+    site.ledger.forget_decisions()
+    if run.cache:
+        fingerprints = chain(origins, _survey(site, pipeline, origins))
+        work = _find_and_restore(site, pipeline, origins, fingerprints)
+    else:
+        fingerprints = dict.fromkeys(origins, Fingerprint(None))
+        work = Work(misses=dict.fromkeys(origins, "savepoints are off"))
+    for node in origins if run.cache else ():
+        hit = node in work.hits
+        _say(f"Savepoint hit: {node}" if hit else f"Savepoint miss: {node}: {work.misses[node]}")
+    busy = []
+    for task, about in tasks.items():
+        orders = {
+            node: Order(
+                origins[node],
+                [name for name, (producer, _) in origins[node].items() if producer in work.hits],
+                fingerprints[node].value,
+                fingerprints[node].ingredients,
+            )
+            for node in about["nodes"]
+            if node in work.misses
+        }
+        if orders:
+            site.ledger.write_orders(task, orders)
+            busy.append(task)
+    _say(f"{len(work.misses)} of {len(origins)} nodes to run, in {len(busy)} of {len(tasks)} tasks")
+    return busy
+
+
+def _survey(site: Site, pipeline: Any, nodes: Collection[str]) -> dict[str, Ingredients | str]:
+    """Each node's own ingredients, from the image that will run it, with what the DAG adds."""
+    tasks = site.payload.task.checks.values()
+    here = {node for about in tasks if "image" not in about for node in about["nodes"]}
+    surveyed = site.fingerprinter.survey(pipeline, here.intersection(nodes))
+    for image in {about["image"] for about in tasks if "image" in about}:
+        surveyed |= site.ledger.survey(image)
+    for about in tasks:
+        extras = about.get("ingredients", {}) | {
+            f"environment variable {name}": digest(os.environ.get(name))
+            for name in site.payload.task.check_variables
+            if not is_secret(name)
+        }
+        for node in about["nodes"]:
+            own = about.get("refusals", {}).get(node) or surveyed.get(node, "its image lacks it")
+            surveyed[node] = own if isinstance(own, str) else own | extras
+    return surveyed
+
+
+def _find_and_restore(
+    site: Site,
+    pipeline: Any,
+    origins: Mapping[str, Origins],
+    fingerprints: Mapping[str, Fingerprint],
+) -> Work:
+    try:
+        history = History(site.store, site.package, fingerprints)
+    except PluginError:
+        raise
+    except Exception as error:
+        reason = f"the savepoints cannot be read ({type(error).__name__}: {error})"
+        return Work(misses=dict.fromkeys(origins, reason))
+    restorer = Restorer(site)
+    try:
+        work = find_work(origins, _wanted(site, pipeline, origins), history, restorer.obtain)
+        versions = restorer.settle((work.hits[node], name) for node, name in sorted(work.needed))
+    finally:
+        restorer.close()
+    for node in {node for node, _ in work.needed}:
+        site.ledger.write_receipt(node, Receipt(work.hits[node].id, work.hits[node].outputs))
+    datasets = [describe_in_catalog(site.catalog, name, site.project) for name in versions]
+    by_base = {base_name(name): version for name, version in versions.items() if version}
+    keep_results(site.payload, site.project, site.run_store, datasets, by_base)
+    try:
+        site.store.note_use(work.hits.values())
+    except OSError as error:
+        _say(f"Savepoints cannot be marked as used, so pruning may take them: {error}")
+    return work
+
+
+def _wanted(site: Site, pipeline: Any, nodes: Collection[str]) -> set[tuple[str, str]]:
+    """The stored outputs that the run must leave behind."""
+    chosen = {base_name(name) for name in site.payload.run.to_outputs}
+    wanted = set()
+    for node in (node for node in pipeline.nodes if node.name in nodes):
+        for name in node.outputs:
+            try:
+                in_memory = site.fingerprinter.dataset(name).in_memory
+            except Unknowable:
+                in_memory = False
+            if not in_memory and (not chosen or base_name(name) in chosen):
+                wanted.add((node.name, name))
+    return wanted
+
+
+def _say(line: str) -> None:
+    print(line, flush=True)

@@ -1,0 +1,91 @@
+"""What the check tells the tasks of its run, and they each other, inside the run's store.
+
+savepoints/surveys/<image>   the ingredients of the nodes that run in another image
+savepoints/tasks/<task>      which of a task's nodes run, and under what fingerprints
+savepoints/receipts/<node>   the savepoint whose outputs this run is using
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fsspec.core import url_to_fs
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.runtime.savepoints.records import Output, Unusable, seal, unseal
+from kedro_airflow_k8s.runtime.spec import CHECK_TASK
+from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.stores import read_file, write_file
+
+
+@dataclass(frozen=True)
+class Order:
+    """One node that has to run."""
+
+    origins: dict[str, Any]
+    restored: list[str] = field(default_factory=list)
+    """Its inputs that come from savepoints."""
+    fingerprint: str | None = None
+    ingredients: Ingredients = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    savepoint: str
+    outputs: dict[str, Output]
+
+
+class Ledger:
+    def __init__(self, store: RunStore) -> None:
+        self._folder = f"{store.work}/savepoints"
+
+    def forget_decisions(self) -> None:
+        """The check may be cleared and run again."""
+        for kind in ("tasks", "receipts"):
+            self._remove(f"{self._folder}/{kind}")
+
+    def write_survey(self, image: str, survey: Mapping[str, Ingredients | str]) -> None:
+        write_file(self._url("surveys", image), seal(survey))
+
+    def survey(self, image: str) -> dict[str, Ingredients | str]:
+        return dict(self._read("surveys", image) or {})
+
+    def write_orders(self, task: str, orders: Mapping[str, Order]) -> None:
+        write_file(self._url("tasks", task), seal({n: asdict(o) for n, o in orders.items()}))
+
+    def orders(self, task: str) -> dict[str, Order]:
+        if (record := self._read("tasks", task)) is None:
+            raise PluginError(
+                "This run's storage does not say which nodes have work. It may have expired or "
+                f"been deleted after success. Clear the task '{CHECK_TASK}' with its downstream "
+                "tasks."
+            )
+        return {node: Order(**order) for node, order in record.items()}
+
+    def write_receipt(self, node: str, receipt: Receipt) -> None:
+        write_file(self._url("receipts", node), seal(asdict(receipt)))
+
+    def receipt(self, node: str) -> Receipt | None:
+        if (record := self._read("receipts", node)) is None:
+            return None
+        return Receipt(record["savepoint"], {n: Output(**o) for n, o in record["outputs"].items()})
+
+    def withdraw_receipt(self, node: str) -> None:
+        self._remove(self._url("receipts", node))
+
+    def _read(self, kind: str, name: str) -> Any:
+        try:
+            return unseal(read_file(self._url(kind, name)) or b"")
+        except Unusable:
+            return None
+
+    def _url(self, kind: str, name: str) -> str:
+        return f"{self._folder}/{kind}/{digest(name)[:32]}.json"
+
+    def _remove(self, url: str) -> None:
+        filesystem, path = url_to_fs(url)
+        filesystem.invalidate_cache()
+        with suppress(FileNotFoundError):
+            filesystem.rm(path, recursive=True)

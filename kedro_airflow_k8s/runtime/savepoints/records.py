@@ -1,0 +1,62 @@
+"""The savepoint format, and the envelope that every stored record travels in."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.runtime.savepoints.locations import Listing
+
+FORMAT = 1
+
+
+class Unusable(Exception):
+    """A savepoint cannot stand in for its node. The message completes "because ..."."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output as its node left it."""
+
+    files: Listing
+    """For an in-memory value, the files of its hand-off."""
+    copied: bool = False
+    """The savepoint holds the files themselves."""
+    version: str | None = None
+    leftovers: list[str] = field(default_factory=list)
+    """Files in its folder that the node did not write."""
+
+
+@dataclass(frozen=True)
+class Savepoint:
+    id: str
+    """Unique to one execution of a node. Ids sort by time."""
+    project: str
+    node: str
+    fingerprint: str
+    ingredients: Ingredients
+    basis: dict[str, str]
+    """The savepoint of each upstream node whose outputs it was computed from."""
+    outputs: dict[str, Output]
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Savepoint":
+        outputs = {name: Output(**output) for name, output in record["outputs"].items()}
+        return cls(**{**record, "outputs": outputs})
+
+
+def seal(record: Any) -> bytes:
+    envelope = {"format": FORMAT, "checksum": digest(record), "record": record}
+    return json.dumps(envelope, sort_keys=True).encode()
+
+
+def unseal(content: bytes) -> Any:
+    try:
+        envelope = json.loads(content)
+        if envelope["format"] != FORMAT:
+            raise Unusable(f"its savepoint has format {envelope['format']}, not {FORMAT}")
+        if envelope["checksum"] == digest(envelope["record"]):
+            return envelope["record"]
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise Unusable("its savepoint is damaged")

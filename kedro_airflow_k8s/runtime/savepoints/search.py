@@ -1,0 +1,126 @@
+"""Finds the work: backwards from the wanted outputs, stopping at valid savepoints."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+
+from kedro_airflow_k8s.runtime.savepoints.fingerprints import Fingerprint
+from kedro_airflow_k8s.runtime.savepoints.graph import Origins
+from kedro_airflow_k8s.runtime.savepoints.reasons import what_changed
+from kedro_airflow_k8s.runtime.savepoints.records import Savepoint, Unusable
+from kedro_airflow_k8s.runtime.savepoints.store import Store, may_have
+
+
+@dataclass
+class Work:
+    misses: dict[str, str] = field(default_factory=dict)
+    """The nodes to run, each with the reason."""
+    hits: dict[str, Savepoint] = field(default_factory=dict)
+    needed: set[tuple[str, str]] = field(default_factory=set)
+    """The outputs of hits that are wanted or will be read, as node and dataset."""
+
+
+class History:
+    """The earlier executions of a project's nodes."""
+
+    def __init__(self, store: Store, project: str, fingerprints: Mapping[str, Fingerprint]) -> None:
+        self._store = store
+        self._project = project
+        self.fingerprints = fingerprints
+        self._read = cache(self._read_savepoint)
+        names = [name for name, fingerprint in fingerprints.items() if fingerprint.value]
+        with ThreadPoolExecutor(8) as pool:
+            ids = pool.map(lambda name: store.ids(project, name), names)
+            self._ids = dict(zip(names, ids, strict=True))
+            list(pool.map(lambda name: next(self.matches(name), None), names))
+
+    def matches(self, node: str) -> Iterator[Savepoint | Unusable]:
+        """The savepoints that have the node's present fingerprint, newest first."""
+        fingerprint = self.fingerprints[node].value or ""
+        for savepoint_id in self._ids[node]:
+            if may_have(savepoint_id, fingerprint):
+                found = self._read(node, savepoint_id)
+                if isinstance(found, Unusable) or found.fingerprint == fingerprint:
+                    yield found
+
+    def change(self, node: str) -> str:
+        for found in (self._read(node, savepoint_id) for savepoint_id in self._ids[node]):
+            if isinstance(found, Savepoint):
+                return what_changed(found.ingredients, self.fingerprints[node].ingredients)
+        return "it has no savepoint yet"
+
+    def _read_savepoint(self, node: str, savepoint_id: str) -> Savepoint | Unusable:
+        try:
+            return self._store.read(self._project, node, savepoint_id)
+        except Unusable as fault:
+            return fault
+
+
+def find_work(
+    origins: Mapping[str, Origins],
+    wanted: set[tuple[str, str]],
+    history: History,
+    obtain: Callable[[Savepoint, str], None],
+) -> Work:
+    """`origins` holds, in order, the nodes that lead to the wanted outputs.
+
+    `obtain` raises Unusable unless an output is as its savepoint left it, or can be restored. It
+    is asked only about outputs that are wanted, or read by a node that has to run. Each refusal
+    moves the frontier back by one node, until all that the frontier needs is at hand.
+    """
+    rejected: dict[str, str] = {}
+    while True:
+        work = Work()
+        for node in origins:
+            upstream = {producer for producer, _ in origins[node].values()}
+            found = _choose(node, upstream, work, history, rejected)
+            if isinstance(found, Savepoint):
+                work.hits[node] = found
+            else:
+                work.misses[node] = found
+        read = {origin for node in work.misses for origin in origins[node].values()}
+        work.needed = {(node, name) for node, name in wanted | read if node in work.hits}
+        if not _reject_one(work, list(origins), obtain, rejected):
+            return work
+
+
+def _reject_one(
+    work: Work, order: list[str], obtain: Callable[[Savepoint, str], None], rejected: dict[str, str]
+) -> bool:
+    # Upstream first: what follows a rejected savepoint runs anyway, and need not be fetched.
+    position = {node: index for index, node in enumerate(order)}
+    for node, name in sorted(work.needed, key=lambda need: (position[need[0]], need)):
+        try:
+            obtain(work.hits[node], name)
+        except Unusable as fault:
+            rejected[work.hits[node].id] = str(fault)
+            return True
+    return False
+
+
+def _choose(
+    node: str, upstream: set[str], work: Work, history: History, rejected: Mapping[str, str]
+) -> Savepoint | str:
+    """A savepoint for the node, or the reason why it has none.
+
+    A node need not give the same result twice. So a savepoint counts only together with the very
+    upstream savepoints that it was computed from: otherwise a model could be kept while the random
+    split that it was trained on is drawn anew.
+    """
+    if refusal := history.fingerprints[node].refusal:
+        return refusal
+    running = sorted(upstream & work.misses.keys())
+    reasons = []
+    for found in history.matches(node):
+        if running:
+            return f"upstream node {running[0]} runs again"
+        if isinstance(found, Unusable):
+            reasons.append(str(found))
+        elif found.id in rejected:
+            reasons.append(rejected[found.id])
+        elif moved := sorted(n for n in upstream if found.basis.get(n) != work.hits[n].id):
+            reasons.append(f"upstream node {moved[0]} has run again since its savepoint")
+        else:
+            return found
+    return reasons[0] if reasons else history.change(node)

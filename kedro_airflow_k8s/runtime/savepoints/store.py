@@ -1,0 +1,126 @@
+"""The savepoint store.
+
+    <url>/savepoints-v1/nodes/<node>/<time>-<fingerprint>-<random>/<sha256>.blob, savepoint.json
+    <url>/savepoints-v1/uses/<time>-<random>.json      which savepoints one run relied on
+    <url>/savepoints-v1/writing/<location>/<run>.claim  who is writing a dataset now: see claims.py
+
+Nothing is ever overwritten. A savepoint exists once its savepoint.json does, which is written
+last and carries its own checksum, so atomicity needs neither a rename nor a lock from the store.
+"""
+
+import re
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime, timezone
+from typing import IO
+
+import fsspec
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.runtime.savepoints.digests import digest
+from kedro_airflow_k8s.runtime.savepoints.locations import checksum
+from kedro_airflow_k8s.runtime.savepoints.records import FORMAT, Savepoint, Unusable, seal, unseal
+
+MANIFEST = "savepoint.json"
+_TIME = "%Y%m%dT%H%M%S%fZ"
+ID = r"\d{8}T\d{12}Z-[0-9a-f]{16}-[0-9a-f]{12}"
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        try:
+            self.filesystem, base = fsspec.core.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise PluginError(
+                f"The savepoints under {url} cannot be opened: {error}. Install the store's "
+                "fsspec package, or correct `caching.url`."
+            ) from None
+        self.root = f"{base.rstrip('/')}/savepoints-v{FORMAT}"
+
+    def ids(self, project: str, node: str) -> list[str]:
+        """A node's savepoints, newest first, finished or not."""
+        names = self.names_in(self._node_folder(project, node))
+        return sorted((name for name in names if re.fullmatch(ID, name)), reverse=True)
+
+    def read(self, project: str, node: str, savepoint_id: str) -> Savepoint:
+        return self.read_folder(f"{self._node_folder(project, node)}/{savepoint_id}")
+
+    def read_folder(self, folder: str) -> Savepoint:
+        try:
+            content = self.filesystem.cat_file(f"{folder}/{MANIFEST}")
+        except FileNotFoundError:
+            raise Unusable("its savepoint was never finished") from None
+        return Savepoint.from_record(unseal(content))
+
+    def write(self, savepoint: Savepoint, files: Mapping[str, Callable[[], IO[bytes]]]) -> None:
+        """`files` opens the content that each checksum stands for."""
+        folder = self._folder(savepoint)
+        self.filesystem.makedirs(folder, exist_ok=True)
+        for identity, opener in files.items():
+            with opener() as source, self.filesystem.open(_blob(folder, identity), "wb") as copy:
+                if checksum(source, copy) != identity:
+                    raise Unusable("an output changed while it was being copied")
+        self.filesystem.pipe_file(f"{folder}/{MANIFEST}", seal(asdict(savepoint)))
+
+    def fetch(self, savepoint: Savepoint, identity: str, copy: IO[bytes]) -> None:
+        path = _blob(self._folder(savepoint), identity)
+        with suppress(FileNotFoundError), self.filesystem.open(path, "rb") as source:
+            if checksum(source, copy) == identity:
+                return
+        raise Unusable("its savepoint is damaged")
+
+    def note_use(self, savepoints: Iterable[Savepoint]) -> None:
+        """Pruning goes by the last use, so that what a daily run relies on stays."""
+        if ids := sorted(savepoint.id for savepoint in savepoints):
+            self.put(f"{self.root}/uses/{_now()}-{_random()}.json", seal(ids))
+
+    def revoke(self, project: str, node: str, savepoint_id: str) -> None:
+        self.remove(f"{self._node_folder(project, node)}/{savepoint_id}/{MANIFEST}")
+
+    def names_in(self, folder: str) -> list[str]:
+        self.filesystem.invalidate_cache()
+        try:
+            paths = self.filesystem.ls(folder, detail=False)
+        except FileNotFoundError:
+            return []
+        return [path.rstrip("/").rpartition("/")[2] for path in paths]
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.rm_file(path)
+
+    def put(self, path: str, content: bytes) -> None:
+        self.filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+        self.filesystem.pipe_file(path, content)
+
+    def _node_folder(self, project: str, node: str) -> str:
+        return f"{self.root}/nodes/{digest([project, node])[:32]}"
+
+    def _folder(self, savepoint: Savepoint) -> str:
+        return f"{self._node_folder(savepoint.project, savepoint.node)}/{savepoint.id}"
+
+
+def new_id(fingerprint: str) -> str:
+    return f"{_now()}-{fingerprint[:16]}-{_random()}"
+
+
+def may_have(savepoint_id: str, fingerprint: str) -> bool:
+    return savepoint_id.split("-")[1] == fingerprint[:16]
+
+
+def time_of(name: str) -> datetime:
+    return datetime.strptime(name.partition("-")[0], _TIME).replace(tzinfo=timezone.utc)
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).strftime(_TIME)
+
+
+def _random() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def _blob(folder: str, identity: str) -> str:
+    return f"{folder}/{identity.removeprefix('sha256:')}.blob"
