@@ -1,24 +1,15 @@
 """Turns settings files into a PluginConfig, or into a list of every mistake in them."""
 
-from collections.abc import Iterator
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from kedro_airflow_k8s.config.faults import cause_of
 from kedro_airflow_k8s.config.files import ConfSource, deep_merge, dotted, read_settings
 from kedro_airflow_k8s.config.model import PluginConfig, RunConfig
 from kedro_airflow_k8s.config.yaml_reader import Document, KeyPath
-from kedro_airflow_k8s.errors import PluginError, suggest
-
-_MAPPING = "expected keys and values here"
-_WORDING = {
-    "missing": "is required: add it",
-    "model_type": _MAPPING,
-    "dict_type": _MAPPING,
-    "list_type": "expected a list, as in [a, b]",
-    "string_type": "expected one value here",
-}
+from kedro_airflow_k8s.errors import PluginError
 
 
 class ConfigError(PluginError):
@@ -61,7 +52,7 @@ def with_flags(config: PluginConfig, flags: dict[str, tuple[str, Any]]) -> Plugi
     except ValidationError as error:
         detail = error.errors()[0]
         where = flags[str(detail["loc"][0])][0] if detail["loc"] else "run_config"
-        raise PluginError(f"{where}: {_cause(detail)}") from None
+        raise PluginError(f"{where}: {cause_of(detail)}") from None
     return config.model_copy(update={"run_config": run})
 
 
@@ -74,36 +65,9 @@ def _with_whole_pipelines(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _describe(detail: ErrorDetails, document: Document) -> str:
     path: KeyPath = tuple(key for key in detail["loc"] if key != "[key]")
-    written = path[:-1] if detail["type"] == "missing" else path
+    written = path[:-1] if "is required" in cause_of(detail) else path
     if path[:1] == ("pipelines",) and len(path) > 2 and written not in document.origins:
         # The pipeline inherited the mistake; it is reported once, where it was written.
         path = ("run_config", *path[2:])
     nearest = next(p for n in range(len(path), -1, -1) if (p := path[:n]) in document.origins)
-    return f"{document.origins[nearest]}: {dotted(path)}: {_cause(detail)}"
-
-
-def _cause(detail: ErrorDetails) -> str:
-    if detail["type"] == "extra_forbidden":
-        *section, key = detail["loc"]
-        return "unknown key. " + suggest(str(key), _keys_at(PluginConfig, section))
-    if detail["type"] == "value_error":
-        text = detail["msg"].removeprefix("Value error, ")
-    else:
-        expected = detail["msg"].replace("Input should be", "expected").split(", unable")[0]
-        text = _WORDING.get(detail["type"], f"{expected}, not {str(detail['input'])[:80]!r}")
-    return text if text.endswith((".", "?")) else text + "."
-
-
-def _keys_at(annotation: Any, path: list[str | int]) -> Iterator[str]:
-    origin = get_origin(annotation)
-    if origin in (dict, list):
-        if path:
-            yield from _keys_at(get_args(annotation)[-1], path[1:])
-    elif origin is not None:
-        for member in get_args(annotation):
-            yield from _keys_at(member, path)
-    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        if not path:
-            yield from annotation.model_fields
-        elif path[0] in annotation.model_fields:
-            yield from _keys_at(annotation.model_fields[str(path[0])].annotation, path[1:])
+    return f"{document.origins[nearest]}: {dotted(path)}: {cause_of(detail)}"

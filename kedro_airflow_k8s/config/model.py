@@ -1,5 +1,6 @@
 """The whole of airflow-k8s.yaml."""
 
+from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -9,13 +10,14 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
-    ValidationError,
     WithJsonSchema,
     model_validator,
 )
 
 from kedro_airflow_k8s.config.access import Access
+from kedro_airflow_k8s.config.arguments import DagArgs
 from kedro_airflow_k8s.config.caching import Caching
+from kedro_airflow_k8s.config.faults import Fault
 from kedro_airflow_k8s.config.files import deep_merge
 from kedro_airflow_k8s.config.pods import PodTemplate, Profile, Secret, Volume
 from kedro_airflow_k8s.config.queues import Queue
@@ -34,7 +36,6 @@ from kedro_airflow_k8s.config.values import (
     DnsName,
     EnvName,
     Image,
-    PassThrough,
     Section,
     StoreUrl,
     Text,
@@ -98,13 +99,15 @@ class RunConfig(Section):
     """Run when all of these are updated, in place of a cron line: asset URIs or dataset names."""
     start_date: Day = date(2024, 1, 1)
     """The first day of the schedule."""
+    end_date: Day | None = None
+    """The last day of the schedule."""
     timezone: TimeZone = "UTC"
     """The time zone of the schedule."""
     catchup: bool = False
     """Also run every interval since `start_date`."""
     max_active_runs: PositiveInt = 1
     """How many runs may overlap."""
-    dag_args: PassThrough = Field(default_factory=dict)
+    dag_args: DagArgs = Field(default={})
     """Other arguments for Airflow's DAG."""
     exposed_params: list[str] = Field(default_factory=list)
     """Kedro parameters, such as `model.lr`, that get a field in Airflow's trigger form."""
@@ -142,19 +145,32 @@ class RunConfig(Section):
     """Messages to send when a task fails."""
     authentication: Authentication = Field(default_factory=Authentication)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_the_documented_spelling(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "startup_time" in data:
+            others = {key: value for key, value in data.items() if key != "startup_time"}
+            return {"startup_timeout": data["startup_time"], **others}
+        return data
+
+    @classmethod
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+        if str(given.get("catchup")).lower() in ("true", "yes", "on") and "start_date" not in given:
+            yield ("catchup",), "runs every interval since `start_date`: set that too"
+        if given.get("schedule_on_assets") and given.get("cron_expression"):
+            yield ("schedule_on_assets",), "remove this, or set `cron_expression` to null"
+        defaults, profiles = given.get("profile_defaults"), given.get("resources")
+        if isinstance(defaults, dict) and isinstance(profiles, dict):
+            for name, own in ((k, v) for k, v in profiles.items() if isinstance(v, dict)):
+                reported = [*Profile.conflicts(defaults), *Profile.conflicts(own)]
+                for path, cause in Profile.conflicts(deep_merge(defaults, own)):
+                    if (path, cause) not in reported:
+                        yield ("resources", name, *path), f"with profile_defaults, {cause}"
+
     @model_validator(mode="after")
-    def _agrees_with_itself(self) -> "RunConfig":
-        written = self.model_fields_set
-        if self.catchup and "start_date" not in written:
-            raise ValueError("`catchup` runs every interval since `start_date`: set that too")
-        if self.schedule_on_assets and self.cron_expression and "cron_expression" in written:
-            raise ValueError("set `cron_expression` to null, or remove `schedule_on_assets`")
-        for name in self.resources:
-            try:
-                self._over_defaults(name)
-            except ValidationError as error:
-                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-                raise ValueError(f"resources.{name}, over profile_defaults: {cause}") from None
+    def _ends_after_it_starts(self) -> "RunConfig":
+        if self.end_date and self.end_date < self.start_date:
+            raise ValueError(f"`end_date` lies before `start_date`, {self.start_date}: change one")
         return self
 
     @property

@@ -1,10 +1,18 @@
 """Settings that shape pods: profiles, secrets, the run's volume and pod templates."""
 
-from typing import Literal
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
+from kedro_airflow_k8s.config.arguments import OperatorArgs
+from kedro_airflow_k8s.config.faults import Fault
+from kedro_airflow_k8s.config.kubernetes import shaped_as
+from kedro_airflow_k8s.config.templates import checked_template
 from kedro_airflow_k8s.config.values import (
+    WITHOUT_EMPTY,
     AbsolutePath,
     DnsName,
     Duration,
@@ -12,12 +20,27 @@ from kedro_airflow_k8s.config.values import (
     Image,
     LabelKey,
     LabelValue,
-    PassThrough,
     Quantity,
     Section,
     Text,
     amount,
+    matching,
 )
+from kedro_airflow_k8s.errors import suggest
+
+_KINDS = ("cpu", "memory", "ephemeral-storage")
+
+
+def _resource_kind(kind: str) -> str:
+    if kind not in _KINDS and not _is_device(kind):
+        raise ValueError(f"no kind of resource. {suggest(kind, [*_KINDS, 'nvidia.com/gpu'])}")
+    return kind
+
+
+_Resources = Annotated[
+    dict[Annotated[LabelKey, AfterValidator(_resource_kind)], Quantity], WITHOUT_EMPTY
+]
+_Labels = Annotated[dict[LabelKey, LabelValue], WITHOUT_EMPTY]
 
 
 class Toleration(Section):
@@ -29,34 +52,52 @@ class Toleration(Section):
     """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     """The effect to tolerate; unset tolerates all."""
+    tolerationSeconds: int | None = None
+    """With `NoExecute`: how long the pod may stay once the taint appears."""
+
+    @model_validator(mode="after")
+    def _is_one_that_kubernetes_accepts(self) -> "Toleration":
+        if self.operator == "Exists" and self.value:
+            raise ValueError("`operator: Exists` takes no `value`: remove one of the two")
+        if self.operator != "Exists" and not self.key:
+            raise ValueError("name a `key`, or tolerate every taint with `operator: Exists`")
+        if self.tolerationSeconds is not None and self.effect != "NoExecute":
+            raise ValueError("`tolerationSeconds` needs `effect: NoExecute`")
+        return self
 
 
 class Profile(Section):
     """What the nodes tagged `resources.NAME` get."""
 
-    requests: dict[LabelKey, Quantity] = Field(default_factory=dict)
+    requests: _Resources = Field(default_factory=dict)
     """Requested resources of any kind: cpu, memory, ephemeral-storage, nvidia.com/gpu."""
-    limits: dict[LabelKey, Quantity] = Field(default_factory=dict)
+    limits: _Resources = Field(default_factory=dict)
     """Resource limits of any kind."""
-    node_selectors: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    node_selectors: _Labels = Field(default_factory=dict)
     """Labels that the cluster node must have."""
-    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    labels: _Labels = Field(default_factory=dict)
     """Labels for the pod."""
-    annotations: dict[LabelKey, Text] = Field(default_factory=dict)
+    annotations: Annotated[dict[LabelKey, Text], WITHOUT_EMPTY] = Field(default_factory=dict)
     """Annotations for the pod."""
     tolerations: list[Toleration] = Field(default_factory=list)
     """Taints that the pod tolerates."""
-    affinity: PassThrough = Field(default_factory=dict)
+    affinity: Annotated[dict[str, Any], shaped_as("Affinity")] = Field(default_factory=dict)
     """The pod's `affinity`, as in a Kubernetes manifest."""
-    security_context: PassThrough = Field(default_factory=dict)
+    security_context: Annotated[dict[str, Any], shaped_as("PodSecurityContext")] = Field(
+        default_factory=dict
+    )
     """The pod's `securityContext`, as in a Kubernetes manifest."""
-    container_security_context: PassThrough = Field(default_factory=dict)
+    container_security_context: Annotated[dict[str, Any], shaped_as("SecurityContext")] = Field(
+        default_factory=dict
+    )
     """The container's `securityContext`, as in a Kubernetes manifest."""
-    volumes: list[PassThrough] = Field(default_factory=list)
+    volumes: list[Annotated[dict[str, Any], shaped_as("Volume")]] = Field(default_factory=list)
     """Extra `volumes`, as in a Kubernetes manifest."""
-    volume_mounts: list[PassThrough] = Field(default_factory=list)
+    volume_mounts: list[Annotated[dict[str, Any], shaped_as("VolumeMount")]] = Field(
+        default_factory=list
+    )
     """Extra `volumeMounts`, as in a Kubernetes manifest."""
-    env: dict[EnvName, Text] = Field(default_factory=dict)
+    env: Annotated[dict[EnvName, Text], WITHOUT_EMPTY] = Field(default_factory=dict)
     """Environment variables with fixed values. They are written into the DAG file."""
     image: Image | None = None
     """An image for these tasks, in place of the project's."""
@@ -70,19 +111,46 @@ class Profile(Section):
     """Kedro's runner for the nodes inside a task."""
     queue: str | None = None
     """The queue, from `queues`, that these tasks wait in."""
-    operator_args: PassThrough = Field(default_factory=dict)
+    operator_args: OperatorArgs = Field(default={})
     """Other arguments for KubernetesPodOperator."""
 
-    @field_validator("limits")
     @classmethod
-    def _cover_the_requests(cls, limits: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        for kind, request in info.data.get("requests", {}).items():
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+        requests, limits = _quantities(given.get("requests")), _quantities(given.get("limits"))
+        for kind, request in requests.items():
             if kind in limits and amount(request) > amount(limits[kind]):
-                raise ValueError(
-                    f"the {kind} request {request} is above its limit {limits[kind]}: "
-                    "raise the limit or lower the request"
+                yield (
+                    ("requests", kind),
+                    f"the request {request} is above its limit {limits[kind]}: "
+                    "raise the limit or lower the request",
                 )
-        return limits
+            elif kind in limits and _is_device(kind) and amount(request) < amount(limits[kind]):
+                yield ("requests", kind), "must equal its limit: remove it, and keep the limit"
+        for section, quantities in (("requests", requests), ("limits", limits)):
+            for kind, quantity in quantities.items():
+                if kind != "cpu" and quantity.endswith("m") and amount(quantity) % 1:
+                    yield (section, kind), f"`m` means a thousandth: write {quantity[:-1]}Mi"
+                elif _is_device(kind) and amount(quantity) % 1:
+                    yield (section, kind), "a device cannot be split: write a whole number"
+
+
+def _quantities(given: Any) -> dict[str, str]:
+    """The valid ones."""
+    quantities = {}
+    for kind, quantity in given.items() if isinstance(given, dict) else ():
+        with suppress(ValueError):
+            amount(str(quantity))
+            quantities[kind] = str(quantity)
+    return quantities
+
+
+def _is_device(kind: str) -> bool:
+    return "/" in kind or kind.startswith("hugepages-")
+
+
+def with_device_limits(profile: Profile) -> dict[str, str]:
+    """Kubernetes refuses a request for a GPU that has no equal limit."""
+    return profile.limits | {k: v for k, v in profile.requests.items() if _is_device(k)}
 
 
 class Secret(Section):
@@ -92,15 +160,19 @@ class Secret(Section):
     """Whether it becomes environment variables or files."""
     deploy_target: str | None = None
     """The variable's name, or the folder to mount at."""
-    key: str | None = None
+    key: (
+        Annotated[str, matching(r"(?a)[-.\w]+", "a Secret's key: use letters, digits, - _ .")]
+        | None
+    ) = None
     """One key of the Secret; unset exposes them all."""
 
     @model_validator(mode="after")
     def _has_a_target(self) -> "Secret":
         if self.deploy_type == "volume" and not (self.deploy_target or "").startswith("/"):
             raise ValueError("a secret volume needs an absolute folder as `deploy_target`")
-        if self.deploy_type == "env" and self.deploy_target and not self.key:
-            raise ValueError("name the `key` that fills the variable, or remove `deploy_target`")
+        name = self.deploy_target or self.key
+        if self.deploy_type == "env" and self.key and not re.fullmatch(r"(?a)[-.\w]+", str(name)):
+            raise ValueError(f"{name!r} is no variable name: for a file, set `deploy_type: volume`")
         return self
 
 
@@ -134,7 +206,7 @@ class Volume(Section):
 class PodTemplate(Section):
     """What the nodes tagged `k8s_template.NAME` get."""
 
-    template: str | None = None
+    template: Annotated[str, AfterValidator(checked_template)] | None = None
     """A pod's YAML, rendered by Airflow's Jinja. The plugin's own settings are laid over it."""
     image: Image | None = None
     """Wins over every other image setting."""

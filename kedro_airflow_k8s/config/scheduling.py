@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt
 
-from kedro_airflow_k8s.config.values import AirflowId, Section, Text
+from kedro_airflow_k8s.config.values import AirflowId, EnvName, Section, Text
 from kedro_airflow_k8s.errors import suggest
 
 _MACROS_OF_BOTH_VERSIONS = (
@@ -31,12 +31,16 @@ MACROS = {
 DROPPED_MACROS = ("prev_ds", "prev_ds_nodash", "prev_execution_date", "prev_execution_date_success")
 
 
+def no_equivalent(macro: str) -> str:
+    return (
+        f"Airflow 3 dropped '{macro}', and nothing gives the same value: write "
+        "prev_data_interval_start_success (the last successful run), or yesterday_ds"
+    )
+
+
 def _macro(name: str) -> str:
     if name in DROPPED_MACROS:
-        raise ValueError(
-            f"Airflow 3 dropped '{name}', and nothing gives the same value: write "
-            "prev_data_interval_start_success (the last successful run), or yesterday_ds"
-        )
+        raise ValueError(no_equivalent(name))
     if name not in MACROS:
         raise ValueError(f"'{name}' is not an Airflow macro. {suggest(name, MACROS)}")
     return name
@@ -72,5 +76,5 @@ class Authentication(Section):
 
     type: Literal["Null", "GoogleOAuth2", "Vars"] = "Null"
     """The kind of login."""
-    params: list[str] = Field(default_factory=list)
+    params: list[EnvName] = Field(default_factory=list)
     """For `Vars`: Airflow Variables, passed as environment variables of the same name."""

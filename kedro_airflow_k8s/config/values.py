@@ -1,7 +1,7 @@
 """The kinds of value that settings hold, each with the message for a wrong one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from kedro_airflow_k8s.config.faults import Fault, unknown_key, validate_with
 from kedro_airflow_k8s.config.yaml_reader import typed
 
 
@@ -32,15 +33,24 @@ class Section(BaseModel):
     )
     null_has_meaning: ClassVar[tuple[str, ...]] = ()
 
-    @model_validator(mode="before")
     @classmethod
-    def _drop_empty_keys(cls, data: Any) -> Any:
-        if data is None:
-            return {}
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+        """Mistakes that span keys. `given` is not validated, so other mistakes hide none."""
+        return iter(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _find_every_mistake(cls, data: Any, handler: Any) -> Any:
         if not isinstance(data, dict):
-            return data
-        droppable = cls.model_fields.keys() - cls.null_has_meaning
-        return {k: v for k, v in data.items() if v is not None or k not in droppable}
+            return handler({} if data is None else data)
+        known = cls.model_fields
+        given = {
+            key: value
+            for key, value in data.items()
+            if key in known and (value is not None or key in cls.null_has_meaning)
+        }
+        unknown = [unknown_key(key, known) for key in data if key not in known]
+        return validate_with(handler, given, [*unknown, *cls.conflicts(given)])
 
 
 def matching(pattern: str, remedy: str) -> AfterValidator:
@@ -59,7 +69,13 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
 _LABEL = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
-Text = Annotated[str, _SCALAR]
+Text = Annotated[str, matching(r"[^\x00]*", "usable text: remove the NUL character"), _SCALAR]
+WITHOUT_EMPTY = BeforeValidator(
+    lambda given: (
+        {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+    )
+)
+"""For a mapping in which a key left empty is unset, which lets an environment remove one."""
 PassThrough = Annotated[dict[str, Any], BeforeValidator(typed)]
 DnsLabel = Annotated[
     str, matching(_DNS_LABEL, "a Kubernetes name: use up to 63 of a-z, 0-9 and inner dashes")
@@ -154,8 +170,12 @@ Duration = Annotated[
 
 
 def _day(value: Any) -> date:
-    match = re.fullmatch(r"(\d{4})(-?)(\d\d)\2(\d\d)", str(value), re.ASCII)
-    if not match:
+    # With the year first, the order is never in doubt.
+    text = re.sub(r"[T ]00:00(:00)?$", "", str(value).strip())
+    if not (
+        match := re.fullmatch(r"(?a)(\d{4})([-/.])(\d\d?)\2(\d\d?)", text)
+        or re.fullmatch(r"(?a)(\d{4})()(\d\d)(\d\d)", text)
+    ):
         raise ValueError(f"{value!r} is ambiguous or no date: write year-month-day, as 2024-01-31")
     try:
         return date(int(match[1]), int(match[3]), int(match[4]))
@@ -166,12 +186,13 @@ def _day(value: Any) -> date:
 Day = Annotated[date, BeforeValidator(_day), WithJsonSchema({"type": ["string", "integer"]})]
 
 _PRESETS = ("@once", "@hourly", "@daily", "@weekly", "@monthly", "@quarterly", "@yearly")
+_SYNONYMS = {"@midnight": "@daily", "@annually": "@yearly"}
 
 
 def _cron(line: str) -> None:
     if line in _PRESETS:
         return
-    remedy = f"write five fields, as in '30 2 * * *', or one of {', '.join(_PRESETS)}"
+    remedy = f"write five fields, as in '30 2 * * *', one of {', '.join(_PRESETS)}, or null"
     if len(line.split()) != 5:
         raise ValueError(f"{line!r} is not a cron line: {remedy}")
     try:
@@ -180,7 +201,11 @@ def _cron(line: str) -> None:
         raise ValueError(f"{line!r} is not a cron line ({str(error).lower()}): {remedy}") from None
 
 
-Cron = Annotated[str, _checked_by(_cron)]
+Cron = Annotated[
+    str,
+    AfterValidator(lambda line: _SYNONYMS.get(line.strip(), " ".join(line.split()))),
+    _checked_by(_cron),
+]
 
 
 def _zone(name: str) -> None:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.config.pods import Secret
-from kedro_airflow_k8s.dag.blueprint import present
+from kedro_airflow_k8s.config.pods import Secret, with_device_limits
+from kedro_airflow_k8s.dag.blueprint import Blueprint, present
+from kedro_airflow_k8s.dag.literals import Call
 from kedro_airflow_k8s.planning.classify import Placement
 
 
@@ -12,6 +13,13 @@ def image_of(placement: Placement, run: RunConfig) -> str:
     template = run.kubernetes_pod_templates.get(placement.template)
     own = (template and template.image) or run.profiles[placement.profile].image
     return own or run.required("image", "--image")
+
+
+def pod_template(blueprint: Blueprint, placement: Placement, run: RunConfig) -> Call | None:
+    template = run.kubernetes_pod_templates.get(placement.template)
+    if not (template and template.template):
+        return None
+    return Call(blueprint.use(".template", "PodTemplate"), {"text": template.template})
 
 
 def pod_manifest(placement: Placement, run: RunConfig) -> dict[str, Any]:
@@ -22,7 +30,7 @@ def pod_manifest(placement: Placement, run: RunConfig) -> dict[str, Any]:
         "name": "base",
         "image": image_of(placement, run),
         "imagePullPolicy": run.image_pull_policy,
-        "resources": present({"requests": profile.requests, "limits": profile.limits}),
+        "resources": present({"requests": profile.requests, "limits": with_device_limits(profile)}),
         "env": [
             # Kubernetes expands $(NAME), and reads $$ as $.
             *({"name": k, "value": v.replace("$", "$$")} for k, v in profile.env.items()),

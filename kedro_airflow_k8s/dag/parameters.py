@@ -16,6 +16,11 @@ _JSON_TYPES = {
     list: "array",
     dict: "object",
 }
+# Its form sends an optional boolean as text, and a list as lines of text unless `items` is set.
+_FOR_AIRFLOW_2: dict[str, dict[str, Any]] = {
+    "boolean": {"type": ["boolean", "string", "null"], "pattern": "^(true|false)$"},
+    "array": {"type": ["array", "null"], "items": {"description": "Any JSON value"}},
+}
 
 
 def add_parameters(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
@@ -38,5 +43,5 @@ def add_form_field(blueprint: Blueprint, name: str, json_type: str | None, hint:
     """An optional field. It has no default, so that only a user's choice overrides anything."""
     arguments: dict[str, Any] = {"default": None, "description": hint}
     if json_type:
-        arguments["type"] = [json_type, "null"]
+        arguments |= _FOR_AIRFLOW_2.get(json_type, {"type": [json_type, "null"]})
     blueprint.params[name] = Call(blueprint.use(SDK, "Param"), arguments)

@@ -1,6 +1,6 @@
 """When the DAG runs: its schedule, and the other DAGs that it waits for."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.dag.assets import asset, asset_uri
@@ -14,15 +14,20 @@ from kedro_airflow_k8s.planning.plan import Plan
 
 def add_schedule(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
     assets = [asset(blueprint, _trigger_uri(name, plan)) for name in run.schedule_on_assets]
-    day = run.start_date
     blueprint.imports.add(("pendulum", ""))
-    start = {"year": day.year, "month": day.month, "day": day.day, "tz": run.timezone}
     blueprint.dag |= {
         "schedule": assets or run.cron_expression,
-        "start_date": Call("pendulum.datetime", start),
+        "start_date": _moment(run.start_date, run.timezone),
         "catchup": run.catchup,
         "max_active_runs": run.max_active_runs,
     }
+    if run.end_date:
+        blueprint.dag["end_date"] = _moment(run.end_date, run.timezone, hour=23, minute=59)
+
+
+def _moment(day: date, zone: str, **time: int) -> Call:
+    parts = {"year": day.year, "month": day.month, "day": day.day, **time, "tz": zone}
+    return Call("pendulum.datetime", parts)
 
 
 def _trigger_uri(name: str, plan: Plan) -> str:

@@ -1,7 +1,7 @@
 """Opens the Kedro session of a task, as `kedro run` would."""
 
 import inspect
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from kedro.framework.startup import bootstrap_project
 from kedro.runner import AbstractRunner, ParallelRunner, SequentialRunner, ThreadRunner
 
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.runtime.settings import adapt
 from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.runtime.tracking import join_shared_run
 
 _RUNNERS = {"sequential": SequentialRunner, "thread": ThreadRunner, "parallel": ParallelRunner}
 
@@ -29,12 +31,14 @@ def open_project() -> Path:
 
 def open_session(payload: Payload, project: Path) -> Any:
     chosen = settings.SESSION_CLASS
-    session = (chosen if issubclass(chosen, KedroSession) else KedroSession).create(
+    session: Any = (chosen if issubclass(chosen, KedroSession) else KedroSession).create(
         project_path=project,
         env=_environment(payload, project),
-        runtime_params=_as_text(payload.run.params),
+        runtime_params=payload.run.params,
         conf_source=payload.project.conf_source,
     )
+    new_loader, tracked = session._get_config_loader, join_shared_run()
+    session._get_config_loader = lambda: adapt(new_loader(), tracked)
     if not payload.task.spark:
         for hook in settings.HOOKS:
             if type(hook).__name__ in payload.project.spark_hooks:
@@ -42,12 +46,20 @@ def open_session(payload: Payload, project: Path) -> Any:
     return session
 
 
-def run_nodes(session: Any, names: list[str], nodes: list[str], runner: str) -> None:
+def run_nodes(
+    session: Any,
+    names: list[str],
+    nodes: list[str],
+    runner: str,
+    prepare: Callable[[AbstractRunner], None] | None = None,
+) -> None:
     """Run `nodes` from the registered pipelines `names`."""
     selection = {"pipeline_names": names} if can_import_alone() else {"pipeline_name": names[0]}
     instance: AbstractRunner = _RUNNERS[runner]()
     # Its advice, to use --from-nodes, is wrong here: the task is cleared instead.
     instance._suggest_resume_scenario = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    if prepare:
+        prepare(instance)
     session.run(node_names=nodes, runner=instance, **selection)
 
 
@@ -81,12 +93,3 @@ def _environment(payload: Payload, project: Path) -> str:
         f"The image has no {folder / env}, and the DAG was compiled for the environment '{env}'. "
         "Copy that folder into the image, or compile with another --env."
     )
-
-
-def _as_text(value: Any) -> Any:
-    """Escape `${`, which OmegaConf would take for an interpolation."""
-    if isinstance(value, dict):
-        return {key: _as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_text(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

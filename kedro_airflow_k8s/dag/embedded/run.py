@@ -27,10 +27,17 @@ def run_labels(context: Any) -> dict[str, str]:
 
 
 def run_conf(context: Any) -> dict[str, Any]:
-    return dict(getattr(context.get("dag_run"), "conf", None) or {})
+    conf = dict(getattr(context.get("dag_run"), "conf", None) or {})
+    fields = context["dag"].params
+    for key, value in conf.items():
+        # Airflow 2's form sends an optional boolean as text.
+        is_field = value in ("true", "false") and key in fields
+        if is_field and "boolean" in fields.get_param(key).schema.get("type", ()):
+            conf[key] = value == "true"
+    return conf
 
 
-def render(operator: Any, text: str, context: Any) -> str:
+def render(operator: Any, text: str, context: Any, jinja: Any = None) -> str:
     """Airflow's Jinja. In a run without a logical date, dates are those of its trigger."""
     if context.get("logical_date") is None:
         moment = context["dag_run"].run_after
@@ -46,7 +53,7 @@ def render(operator: Any, text: str, context: Any) -> str:
             **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
             **{key: value for key, value in context.items() if value is not None},
         }
-    return str(operator.render_template(text, context))
+    return str(operator.render_template(text, context, jinja))
 
 
 def variable(name: str) -> str:
@@ -121,6 +128,8 @@ class KedroProject:
         }
         if store := run_conf(context).get("kedro_store"):
             run["store"] = store
+        if outputs := run_conf(context).get("kedro_to_outputs"):
+            run["to_outputs"] = outputs
         spec = {"id": operator.task_id, **task}
         payload = {"format": 1, "project": dict(self.spec), "task": spec, "run": run}
         for extension in self.extensions:
@@ -128,7 +137,9 @@ class KedroProject:
         return payload
 
     def params(self, operator: Any, context: Any) -> dict[str, Any]:
-        conf = run_conf(context)
+        conf, fields = run_conf(context), self.form_fields
+        if not isinstance(conf.get("kedro_params") or {}, dict):
+            raise AirflowFailException("In the run's conf, kedro_params must be a JSON object.")
         params: dict[str, Any] = {}
         for overrides in (
             {name: render(operator, macro, context) for name, macro in self.macros.items()},
@@ -137,7 +148,7 @@ class KedroProject:
                 key: value
                 for key, value in conf.items()
                 # A field left empty in the trigger form keeps the image's value.
-                if not key.startswith("kedro_") and not (value is None and key in self.form_fields)
+                if (value is not None if key in fields else not key.startswith("kedro_"))
             },
             conf.get("kedro_params") or {},
         ):

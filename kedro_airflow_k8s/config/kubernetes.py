@@ -1,0 +1,107 @@
+"""Checks pieces of Kubernetes manifests. The client would drop a misspelt key in silence."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
+
+from kedro_airflow_k8s.config.faults import Fault, cause_of, raise_faults, unknown_key
+from kedro_airflow_k8s.config.values import DnsLabel, LabelKey, LabelValue, Quantity
+from kedro_airflow_k8s.config.yaml_reader import KeyPath, typed
+
+UNKNOWN_VALUE = "jinja0value"
+"""Stands for what a template gives only in a run. Whatever holds it is taken as correct."""
+
+_SCALARS: dict[str, Any] = {"text": str, "integer": int, "boolean": bool}
+_STRICTER: dict[tuple[str, str], Any] = {
+    ("ObjectMeta", "labels"): dict[LabelKey, LabelValue],
+    ("ObjectMeta", "annotations"): dict[LabelKey, str],
+    ("PodSpec", "nodeSelector"): dict[LabelKey, LabelValue],
+    ("ResourceRequirements", "requests"): dict[LabelKey, Quantity],
+    ("ResourceRequirements", "limits"): dict[LabelKey, Quantity],
+    ("VolumeResourceRequirements", "requests"): dict[LabelKey, Quantity],
+    ("EmptyDirVolumeSource", "sizeLimit"): Quantity,
+    ("Volume", "name"): DnsLabel,
+}
+
+
+def shaped_as(kind: str) -> BeforeValidator:
+    """For a setting that holds the Kubernetes object `kind`, such as `Affinity`."""
+
+    def validate(value: Any) -> Any:
+        checked, faults = check_shape(value, kind)
+        raise_faults(faults)
+        return checked
+
+    return BeforeValidator(validate)
+
+
+def check_shape(
+    value: Any, kind: str, is_optional: Callable[[KeyPath], bool] = lambda path: False
+) -> tuple[Any, list[Fault]]:
+    """`value` with each scalar in its field's type, and what is wrong with it."""
+    checker = _Checker(is_optional)
+    return checker.check(value, kind, ()), checker.faults
+
+
+@cache
+def _shapes() -> Any:
+    """Each object's fields and their kinds; `!` marks a required one. See tools/."""
+    return json.loads(files("kedro_airflow_k8s.config").joinpath("kubernetes.json").read_text())
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config={"coerce_numbers_to_str": True})
+
+
+class _Checker:
+    def __init__(self, is_optional: Callable[[KeyPath], bool]) -> None:
+        self.faults: list[Fault] = []
+        self._is_optional = is_optional
+
+    def check(self, value: Any, kind: str, path: KeyPath) -> Any:
+        if isinstance(value, str) and UNKNOWN_VALUE in value:
+            return value
+        if kind == "any":
+            return typed(value)
+        if kind in _SCALARS:
+            return self._as(value, _SCALARS[kind], path)
+        if kind == "mapping":
+            return self._as(value, dict[str, str], path)
+        if kind.startswith("["):
+            items = self._as(value, list[Any], path) or []
+            return [self.check(item, kind[1:-1], (*path, i)) for i, item in enumerate(items)]
+        given = self._as(value, dict[str, Any], path)
+        return None if given is None else self._object(given, kind, path)
+
+    def _object(self, given: dict[str, Any], kind: str, path: KeyPath) -> dict[str, Any]:
+        fields, checked = _shapes()[kind], {}
+        for key, value in given.items():
+            if key not in fields:
+                if UNKNOWN_VALUE not in key:
+                    self.faults.append(((*path, key), unknown_key(key, fields)[1]))
+            elif value is not None:
+                checked[key] = self.check(value, fields[key].rstrip("!"), (*path, key))
+                if (kind, key) in _STRICTER and checked[key] is not None:
+                    self._as(checked[key], _STRICTER[kind, key], (*path, key))
+        for key, field in fields.items():
+            if field.endswith("!") and key not in checked and not self._is_optional((*path, key)):
+                self.faults.append(((*path, key), "is required: add it"))
+        return checked
+
+    def _as(self, value: Any, annotation: Any, path: KeyPath) -> Any:
+        # `0644` is octal to Kubernetes' YAML too.
+        given = typed(value) if annotation in (int, bool) else value
+        try:
+            return _adapter(annotation).validate_python(given)
+        except ValidationError as error:
+            self.faults += [
+                ((*path, *detail["loc"]), cause_of(detail))
+                for detail in error.errors()
+                if not (isinstance(detail["input"], str) and UNKNOWN_VALUE in detail["input"])
+            ]
+            return None

@@ -1,0 +1,123 @@
+"""Checks a pod template's Jinja and YAML, as far as that can be done before a run."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, TemplateSyntaxError, meta, nodes
+
+from kedro_airflow_k8s.config.faults import raise_faults
+from kedro_airflow_k8s.config.files import dotted
+from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE, check_shape
+from kedro_airflow_k8s.config.scheduling import DROPPED_MACROS, MACROS, no_equivalent
+from kedro_airflow_k8s.config.yaml_reader import KeyPath, read_yaml
+from kedro_airflow_k8s.errors import PluginError, suggest
+
+_OBJECTS = ("conn", "dag", "dag_run", "macros", "params", "task", "task_instance", "ti", "var")
+_FILTERS = ("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz")
+_DEFINITIONS = {
+    **{name: expression for name, expression in MACROS.items() if name != expression},
+    "pvc_name": "ti.xcom_pull(task_ids='create_pipeline_storage', key='pvc_name')",
+    "mlflow_run_id": "ti.xcom_pull(task_ids='start_mlflow_run', key='mlflow_run_id') or ''",
+}
+# Without `task_ids`, Airflow 3 looks only at the task's own XComs.
+_OWN_XCOM = re.compile(
+    r"""\b(?:ti|task_instance)\.xcom_pull\(\s*key\s*=\s*(["'])(pvc_name|mlflow_run_id)\1\s*\)"""
+)
+_JINJA = re.compile(r"\{%-? *raw *-?%\}.*?endraw|\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_PYTHON_FIELD = re.compile(r"(?<![$%])\{ *([A-Za-z_][\w.]*(?:[(\[][^\n]*?[)\]][\w.]*)?) *\}")
+_NO_F_STRING = "a template is Jinja, and no longer a Python f-string"
+
+
+def checked_template(text: str) -> str:
+    """The template, with definitions in front for names that Airflow itself may lack."""
+    text = _OWN_XCOM.sub(r"\2", text)
+    _refuse_f_strings(text)
+    try:
+        used = sorted(meta.find_undeclared_variables(_jinja().parse(text)))
+    except TemplateSyntaxError as error:
+        line = text.split("\n")[error.lineno - 1].strip()
+        raise ValueError(
+            f"not valid Jinja at `{line}` ({error.message}). Put text that is not meant as Jinja "
+            "between {% raw %} and {% endraw %}"
+        ) from None
+    raise_faults(((), fault) for fault in (*_unknown_names(used), *_manifest_faults(text)))
+    defined = (name for name in used if name in _DEFINITIONS)
+    return "".join(f"{{% set {name} = {_DEFINITIONS[name]} %}}" for name in defined) + text
+
+
+def outline(text: str) -> dict[str, Any] | None:
+    """The template's YAML, with each first branch taken; None if only a run can tell."""
+    try:
+        sketch = "".join(_sketch(_jinja().parse(text).body, itertools.count()))
+    except LookupError:
+        return None
+    if re.search(rf"(?m)^ *{UNKNOWN_VALUE}\d+ *$", sketch):
+        return None
+    return read_yaml(sketch.encode(), "template").data
+
+
+@cache
+def _jinja() -> Environment:
+    environment = Environment(extensions=["jinja2.ext.do"])
+    environment.filters.update(dict.fromkeys(_FILTERS, str))
+    return environment
+
+
+def _refuse_f_strings(text: str) -> None:
+    if "{{{{" in text:
+        raise ValueError(f"{_NO_F_STRING}: write {{{{ x }}}} for {{{{{{{{ x }}}}}}}}")
+    if re.search(r"\{\{ *\}\}", text):
+        raise ValueError(f"{_NO_F_STRING}: write {{}} for {{{{}}}}")
+    # An expression inside a field must not hide the field.
+    if field := _PYTHON_FIELD.search(_JINJA.sub("...", re.sub(r"(?m)^ *#.*", "", text))):
+        name = field[1].lower()
+        known = name in _DEFINITIONS or name in MACROS
+        remedy = f"write {{{{ {name} }}}}" if known else "write its value, or a {{ Jinja }} one"
+        raise ValueError(
+            f"{_NO_F_STRING}: for {field[0]}, {remedy}. To keep the braces as text, put them "
+            "between {% raw %} and {% endraw %}"
+        )
+
+
+def _unknown_names(used: list[str]) -> Iterator[str]:
+    known = {*_OBJECTS, *MACROS, *_DEFINITIONS}
+    for name in used:
+        if name in DROPPED_MACROS:
+            yield no_equivalent(name)
+        elif name not in known:
+            yield f"'{name}' is not a name that Airflow 2 and 3 both have. {suggest(name, known)}"
+
+
+def _manifest_faults(text: str) -> Iterator[str]:
+    try:
+        pod = outline(text)
+    except PluginError as error:
+        # Two branches may well set one key.
+        if not ("{%" in text and "set twice" in str(error)):
+            yield re.sub(r"^template:(\d+)", r"near its line \1", str(error)).removeprefix(
+                "template: "
+            )
+        return
+    # `type: Pod` for `kind: Pod` does no harm, as the operator sets the kind.
+    given = {key: value for key, value in (pod or {}).items() if (key, value) != ("type", "Pod")}
+    for path, cause in check_shape(given, "Pod", _is_supplied)[1]:
+        yield f"{dotted(path)}: {cause}"
+
+
+def _is_supplied(path: KeyPath) -> bool:
+    return path in (("spec", "containers"), ("spec", "containers", 0, "name"))
+
+
+def _sketch(body: list[nodes.Node], numbers: Iterator[int]) -> Iterator[str]:
+    for node in body:
+        if isinstance(node, nodes.Output):
+            for part in node.nodes:
+                unknown = f"{UNKNOWN_VALUE}{next(numbers)}"
+                yield part.data if isinstance(part, nodes.TemplateData) else unknown
+        elif isinstance(node, nodes.If | nodes.For):
+            yield from _sketch(node.body, numbers)
+        elif not isinstance(node, nodes.Assign):
+            raise LookupError(node)

@@ -1,0 +1,67 @@
+"""Decides from the project's mlflow.yml whether the DAG shares an MLflow run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.datasets import UNKNOWN
+from kedro_airflow_k8s.planning.plan import Finding, Plan
+
+
+def mlflow_setting(plan: Plan, path: str) -> Any:
+    """A value of mlflow.yml by its dotted path, or None."""
+    value: Any = plan.snapshot.mlflow
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return None if isinstance(value, str) and UNKNOWN in value else value
+
+
+def tracking_uri(plan: Plan) -> str:
+    return str(mlflow_setting(plan, "server.mlflow_tracking_uri") or "")
+
+
+def login_variables(run: RunConfig) -> list[str]:
+    """The Airflow Variables that tell how to reach MLflow."""
+    listed = run.authentication.params if run.authentication.type == "Vars" else []
+    return [*listed, *(name for name in run.env_vars if name.startswith("MLFLOW_TRACKING_"))]
+
+
+def is_tracked(plan: Plan, run: RunConfig) -> bool:
+    if not _wants_tracking(plan):
+        return False
+    if uri := tracking_uri(plan):
+        return uri.startswith(("http://", "https://"))
+    return "MLFLOW_TRACKING_URI" in login_variables(run)
+
+
+def check_tracking(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    if not _wants_tracking(plan):
+        return
+    if mlflow_setting(plan, "mlflow_tracking_uri"):
+        yield Finding(
+            "mlflow.yml: kedro-mlflow no longer reads a top-level `mlflow_tracking_uri`. "
+            "Move it under `server:`.",
+            fatal=True,
+        )
+    elif not is_tracked(plan, run):
+        yield Finding(
+            "mlflow.yml names no http(s) tracking server, so each task will log to an MLflow run "
+            "of its own. Set `server.mlflow_tracking_uri` to share one."
+        )
+    elif "@" in tracking_uri(plan) or "?" in tracking_uri(plan):
+        yield Finding(
+            "mlflow.yml: `server.mlflow_tracking_uri` holds a login or a query, and would be "
+            "written into the DAG file. Remove that part, and set `authentication: {type: Vars, "
+            "params: [MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD]}` under run_config.",
+            fatal=True,
+        )
+    elif mlflow_setting(plan, "server.credentials") and run.authentication.type == "Null":
+        yield Finding(
+            "mlflow.yml logs in with Kedro's credentials, which Airflow cannot read, and Airflow "
+            "starts the MLflow run. Set `authentication` under run_config."
+        )
+
+
+def _wants_tracking(plan: Plan) -> bool:
+    untracked = mlflow_setting(plan, "tracking.disable_tracking.pipelines") or []
+    return plan.snapshot.mlflow is not None and plan.snapshot.pipeline not in untracked

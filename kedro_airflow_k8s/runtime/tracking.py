@@ -1,0 +1,73 @@
+"""Makes kedro-mlflow, which expects one session to be one run, share a run with other tasks."""
+
+import importlib.util
+import logging
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SharedRun:
+    id: str
+    name: str
+    experiment: str
+    uri: str
+
+    def laid_over(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """mlflow.yml, pointed at this run. MLflow resumes no run of another experiment."""
+        tracking = settings.get("tracking") or {}
+        return settings | {
+            "server": (settings.get("server") or {}) | {"mlflow_tracking_uri": self.uri},
+            "tracking": tracking
+            | {
+                "experiment": (tracking.get("experiment") or {}) | {"name": self.experiment},
+                "run": (tracking.get("run") or {}) | {"id": self.id, "name": self.name},
+            },
+        }
+
+
+@cache
+def join_shared_run() -> SharedRun | None:
+    """The run that the DAG started, if it started one."""
+    name = os.environ.get("KEDRO_AIRFLOW_K8S_MLFLOW_RUN")
+    if not (name and importlib.util.find_spec("mlflow")):
+        return None
+    run = SharedRun(
+        id=os.environ["MLFLOW_RUN_ID"],
+        name=name,
+        experiment=os.environ["MLFLOW_EXPERIMENT_NAME"],
+        uri=os.environ["MLFLOW_TRACKING_URI"],
+    )
+    _share(run.id)
+    return run
+
+
+def _share(shared_id: str) -> None:
+    """MLflow has no setting for either change."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    set_terminated, log_param = MlflowClient.set_terminated, MlflowClient.log_param
+
+    def leave_running(client: Any, run_id: str, *args: Any, **kwargs: Any) -> None:
+        # The task `final` ends the run; one task's end or failure says nothing about it.
+        if run_id != shared_id:
+            set_terminated(client, run_id, *args, **kwargs)
+
+    def log_or_tag(client: Any, run_id: str, key: str, value: Any, *args: Any, **more: Any) -> Any:
+        # MLflow refuses a new value, so a run could never be resumed with a corrected parameter.
+        try:
+            return log_param(client, run_id, key, value, *args, **more)
+        except MlflowException:
+            if run_id != shared_id or key not in client.get_run(run_id).data.params:
+                raise
+        logger.warning("MLflow has another value for '%s'; see the tag 'changed.%s'", key, key)
+        client.set_tag(run_id, f"changed.{key}", value)
+        return value
+
+    MlflowClient.set_terminated = leave_running
+    MlflowClient.log_param = log_or_tag
