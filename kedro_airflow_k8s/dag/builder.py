@@ -4,6 +4,7 @@ from kedro_airflow_k8s import __version__
 from kedro_airflow_k8s.config import PluginConfig, RunConfig
 from kedro_airflow_k8s.dag.blueprint import SDK, Blueprint, Operator, present
 from kedro_airflow_k8s.dag.literals import Code, literal
+from kedro_airflow_k8s.dag.mlflow import add_mlflow
 from kedro_airflow_k8s.dag.outcome import add_final, failure_callbacks
 from kedro_airflow_k8s.dag.parameters import add_parameters
 from kedro_airflow_k8s.dag.pods import pod_operator
@@ -40,6 +41,7 @@ def build_blueprint(plan: Plan, config: PluginConfig, dag_id: str, project: Proj
     add_parameters(blueprint, plan, run)
     add_savepoints(blueprint, plan, run, specs)
     add_volume(blueprint, plan, run)
+    add_mlflow(blueprint, plan, run)
     add_sensors(blueprint, run)
     add_final(blueprint, plan)
     add_schedule(blueprint, plan, run)
