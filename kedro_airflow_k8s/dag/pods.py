@@ -6,7 +6,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.dag.assets import lineage
 from kedro_airflow_k8s.dag.blueprint import Blueprint, present
 from kedro_airflow_k8s.dag.literals import Call, Code, literal
-from kedro_airflow_k8s.dag.manifests import image_of, pod_manifest
+from kedro_airflow_k8s.dag.manifests import image_of, pod_manifest, pod_template
 from kedro_airflow_k8s.dag.queues import join_queue
 from kedro_airflow_k8s.planning.classify import Placement
 from kedro_airflow_k8s.planning.plan import Plan, Task
@@ -48,7 +48,6 @@ def pod_arguments(blueprint: Blueprint, placement: Placement, run: RunConfig) ->
     if placement.template != "__default__":
         key += f" on {placement.template}"
     if key not in pods:
-        template = run.kubernetes_pod_templates.get(placement.template)
         pods[key] = present(
             {
                 "project": Code("KEDRO"),
@@ -56,7 +55,7 @@ def pod_arguments(blueprint: Blueprint, placement: Placement, run: RunConfig) ->
                 "image": image_of(placement, run),
                 "kubernetes_conn_id": run.kubernetes_conn_id,
                 "manifest": pod_manifest(placement, run),
-                "template": template and template.template,
+                "template": pod_template(blueprint, placement, run),
                 "startup_timeout_seconds": run.startup_timeout,
                 # The default of 5 s doubles the time of a small task.
                 "startup_check_interval_seconds": 1,

@@ -8,9 +8,13 @@ from kedro_airflow_k8s.errors import raise_together
 from kedro_airflow_k8s.planning import (
     data_checks,
     placement_checks,
+    pod_checks,
     project_checks,
     queues,
     savepoints,
+    spark_checks,
+    tracking,
+    type_checks,
 )
 from kedro_airflow_k8s.planning.data import find_crossings, plan_volume
 from kedro_airflow_k8s.planning.grouping import group_nodes
@@ -23,6 +27,7 @@ Check = Callable[[Plan, RunConfig], Iterator[Finding]]
 _ALWAYS: tuple[Check, ...] = (
     data_checks.check_inputs,
     project_checks.check_hooks,
+    type_checks.check_frames,
 )
 _ON_A_CLUSTER: tuple[Check, ...] = (
     data_checks.check_reach,
@@ -32,6 +37,9 @@ _ON_A_CLUSTER: tuple[Check, ...] = (
     placement_checks.check_one_node,
     project_checks.check_parameters,
     project_checks.check_conf_source,
+    pod_checks.check_mounts,
+    spark_checks.check_settings,
+    tracking.check_tracking,
     queues.check_queues,
     savepoints.check_savepoints,
 )

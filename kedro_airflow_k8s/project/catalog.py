@@ -1,5 +1,6 @@
 """Reads a project's catalog and other Kedro settings, with no credentials and no hooks."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,10 +39,12 @@ def read_section(loader: Any, key: str) -> dict[str, Any]:
 def inert_catalog(loader: Any, project: Path) -> Describe:
     entries = _without_credentials(read_section(loader, "catalog"))
     resolver = CatalogConfigResolver(entries, default_runtime_patterns={"{default}": _IN_MEMORY})
-    has_patterns = any("{" in name for name in entries)
+    # Kedro's matching is slow, and a name that lacks a pattern's fixed text cannot match it.
+    fixed = [re.split(r"\{.*?\}+", name.casefold()) for name in entries if "{" in name]
 
     def describe_entry(name: str) -> DatasetSpec:
-        if name in entries or not has_patterns:
+        folded = name.casefold()
+        if name in entries or not any(all(part in folded for part in parts) for parts in fixed):
             return describe(name, entries.get(name, {}), project)
         return describe(name, resolver.resolve_pattern(name), project)
 

@@ -13,7 +13,9 @@ from typing import Any
 from kedro.framework.project import settings
 from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
+from omegaconf import OmegaConf
 
+from kedro_airflow_k8s.datasets import UNKNOWN
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.project import catalog
 from kedro_airflow_k8s.project.graph import read_graph
@@ -113,6 +115,8 @@ class Project:
         if not importlib.util.find_spec("kedro_mlflow"):
             return None
         with self._reading("mlflow.yml"):
+            # kedro-mlflow's hook would register this, and a random name would change the DAG.
+            OmegaConf.register_new_resolver("km.random_name", lambda *_: UNKNOWN, replace=True)
             patterns = getattr(self._loader, "config_patterns", {})
             patterns.setdefault("mlflow", ["mlflow*", "mlflow*/**", "**/mlflow*"])
             return catalog.read_section(self._loader, "mlflow") or None

@@ -1,12 +1,19 @@
 """The operator that runs a group of Kedro nodes in a pod."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
-import yaml
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 
-from kedro_airflow_k8s.dag.embedded.run import KedroProject, pack, render, run_conf, run_labels
+from kedro_airflow_k8s.dag.embedded.run import KedroProject, pack, run_conf, run_labels
+
+
+class DiscreetPodManager(PodManager):
+    def run_pod_async(self, pod: Any, **kwargs: Any) -> Any:
+        # The provider logs a pod that the API refuses, with the values of Airflow Variables.
+        return self._client.create_namespaced_pod(pod.metadata.namespace, pod, **kwargs)
 
 
 class KedroPodOperator(KubernetesPodOperator):
@@ -19,7 +26,7 @@ class KedroPodOperator(KubernetesPodOperator):
         project: KedroProject,
         spec: dict[str, Any],
         manifest: dict[str, Any],
-        template: str | None = None,
+        template: Any = None,
         volume: Any = None,
         seeds_volume: bool = False,
         **kwargs: Any,
@@ -31,6 +38,10 @@ class KedroPodOperator(KubernetesPodOperator):
         self.template = template
         self.volume = volume
         self.seeds_volume = seeds_volume
+
+    @cached_property
+    def pod_manager(self) -> PodManager:
+        return DiscreetPodManager(kube_client=self.client, callbacks=self.callbacks)
 
     def execute(self, context: Any) -> Any:
         if not self.project.has_work(self.task_id, context):
@@ -51,8 +62,7 @@ class KedroPodOperator(KubernetesPodOperator):
     def manifest_for(self, context: Any) -> dict[str, Any]:
         pod = copy.deepcopy(self.manifest)
         if self.template:
-            base = yaml.safe_load(render(self, self.template, context))
-            pod = lay_over(base, pod)
+            pod = self.template.under(pod, self, context)
         labels = pod.setdefault("metadata", {}).setdefault("labels", {})
         labels |= (run_conf(context).get("kedro_labels") or {}) | run_labels(context)
         pod["spec"]["containers"][0].setdefault("env", []).extend(
@@ -62,14 +72,3 @@ class KedroPodOperator(KubernetesPodOperator):
         if self.volume:
             self.volume.attach(pod, context, self.seeds_volume)
         return pod
-
-
-def lay_over(base: Any, over: Any, key: str = "") -> Any:
-    """Mappings merge, lists add up, and the first containers are one container."""
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {name: lay_over(base.get(name), item, name) for name, item in over.items()}
-    if not (base and isinstance(base, list) and isinstance(over, list)):
-        return over
-    if key == "containers":
-        return [lay_over(base[0], over[0]), *base[1:]]
-    return [*base, *(item for item in over if item not in base)]

@@ -59,9 +59,7 @@ class RunVolume:
         # A pod template may have mounted the claim itself.
         name = next((m["name"] for m in mounts if m["mountPath"] == self.mount_path), None)
         if name is None:
-            volumes = spec.setdefault("volumes", [])
-            name = "kedro-storage" if any(v["name"] == "storage" for v in volumes) else "storage"
-            volumes.append({"name": name, "persistentVolumeClaim": {"claimName": claim}})
+            name = self.volume_name(spec.setdefault("volumes", []), claim)
             mounts.append({"name": name, "mountPath": self.mount_path})
         spec.setdefault("securityContext", {}).setdefault("fsGroup", self.owner)
         if self.one_node:
@@ -83,6 +81,15 @@ class RunVolume:
                 "terminationMessagePolicy": "FallbackToLogsOnError",
             }
             spec.setdefault("initContainers", []).insert(0, seeder)
+
+    def volume_name(self, volumes: list[dict[str, Any]], claim: str) -> str:
+        """Adds the claim unless it is there: a pod that names one claim twice never starts."""
+        for volume in volumes:
+            if volume.get("persistentVolumeClaim", {}).get("claimName") == claim:
+                return str(volume["name"])
+        name = "kedro-storage" if any(v["name"] == "storage" for v in volumes) else "storage"
+        volumes.append({"name": name, "persistentVolumeClaim": {"claimName": claim}})
+        return name
 
     def ensure(self, client: Any, context: Any) -> None:
         """Make the claim, or put off its expiry. A failed run has a day at least to be resumed."""
