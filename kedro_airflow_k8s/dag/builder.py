@@ -64,7 +64,6 @@ def _describe(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
             "description": run.description,
             "doc_md": Code(literal(about + "Content hash: `") + ' + CONTENT_HASH + "`"'),
             "tags": [*(tag[:_MAX_TAG_LENGTH] for tag in tags), *extra.pop("tags", [])],
-            "params": extra.pop("params", {}) | blueprint.params,
             "default_args": present({"owner": "airflow", "on_failure_callback": callbacks})
             | extra.pop("default_args", {}),
         }

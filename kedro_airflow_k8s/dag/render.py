@@ -25,7 +25,11 @@ def render(blueprint: Blueprint, pipeline: str) -> tuple[str, Manifest]:
         groups[operator.group][task_id] = operator.call
     body = environment.get_template("dag.py.j2").render(
         support=[*blueprint.statements, *support],
-        constants={"KEDRO": Call("KedroProject", blueprint.project), **blueprint.constants},
+        constants={
+            "KEDRO": Call("KedroProject", blueprint.project),
+            **blueprint.constants,
+            "FORM": blueprint.params,
+        },
         dag=Call("DAG", blueprint.dag),
         ungrouped=groups.pop(None, {}),
         groups=groups,

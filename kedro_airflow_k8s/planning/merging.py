@@ -56,8 +56,17 @@ class MergeGraph:
         """The other groups that lie on paths from one of `groups` to another."""
         levels = [self._level[group] for group in groups]
         low, high = min(levels), max(levels)
-        above = self._reach(groups, self.parents, low, high)
-        return (above & self._reach(groups, self.children, low, high)) - set(groups)
+        up = [group for group in groups if self._level[group] != low]
+        down = [group for group in groups if self._level[group] != high]
+        upwards = sum(len(self.parents[g]) for g in up) < sum(len(self.children[g]) for g in down)
+        starts, edges = (up, self.parents) if upwards else (down, self.children)
+        found = set(groups)
+        # What was reached from one end lies between if it leads on to the other.
+        reached = self._reach(starts, edges, low, high)
+        for group in sorted(reached, key=self._level.__getitem__, reverse=not upwards):
+            if not found.isdisjoint(edges[group]):
+                found.add(group)
+        return found.difference(groups)
 
     def detour(self, groups: Collection[int]) -> list[int]:
         """One path that leaves `groups` and comes back, with both its ends."""
@@ -91,8 +100,7 @@ class MergeGraph:
 
     def _reach(self, starts: Collection[int], edges: Edges, low: int, high: int) -> set[int]:
         seen: set[int] = set()
-        end = low if edges is self.parents else high
-        stack = [group for group in starts if self._level[group] != end]
+        stack = list(starts)
         while stack:
             for neighbour in edges[stack.pop()]:
                 if low < self._level[neighbour] < high and neighbour not in seen:

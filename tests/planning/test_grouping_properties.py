@@ -1,5 +1,6 @@
 """Invariants of grouping over seeded random pipelines, judged by slow and obvious code."""
 
+import re
 import sys
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -155,9 +156,10 @@ def test_dags_have_the_same_bytes_under_any_hash_seed():
             source, _ = render(build_blueprint(plan, config, "dag", project=None), "x")
             print(hashlib.sha256(f"{source}{plan.warnings}".encode()).hexdigest())
     """
+    command = [sys.executable, "-c", script]
     outputs = [
-        run(sys.executable, "-c", script, cwd=ROOT, env={"PYTHONHASHSEED": seed}).stdout
+        re.findall("[0-9a-f]{64}", run(*command, cwd=ROOT, env={"PYTHONHASHSEED": seed}).stdout)
         for seed in ("1", "2", "3")
     ]
-    assert len(set(outputs[0].split())) == 30
+    assert len(set(outputs[0])) == 30
     assert outputs[0] == outputs[1] == outputs[2]

@@ -1,6 +1,7 @@
 """The operator that runs a group of Kedro nodes in a pod."""
 
 import copy
+import time
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +11,18 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from kedro_airflow_k8s.dag.embedded.run import KedroProject, pack, run_conf, run_labels
 
 
-class DiscreetPodManager(PodManager):
+class KedroPodManager(PodManager):
     def run_pod_async(self, pod: Any, **kwargs: Any) -> Any:
         # The provider logs a pod that the API refuses, with the values of Airflow Variables.
         return self._client.create_namespaced_pod(pod.metadata.namespace, pod, **kwargs)
+
+    def await_pod_completion(self, pod: Any, *args: Any, **kwargs: Any) -> Any:
+        # The logs have ended, so the pod is about to. The provider would look only every 2 s.
+        for _ in range(10):
+            if self.read_pod(pod).status.phase in ("Succeeded", "Failed"):
+                break
+            time.sleep(0.25)
+        return super().await_pod_completion(pod, *args, **kwargs)
 
 
 class KedroPodOperator(KubernetesPodOperator):
@@ -41,7 +50,7 @@ class KedroPodOperator(KubernetesPodOperator):
 
     @cached_property
     def pod_manager(self) -> PodManager:
-        return DiscreetPodManager(kube_client=self.client, callbacks=self.callbacks)
+        return KedroPodManager(kube_client=self.client, callbacks=self.callbacks)
 
     def execute(self, context: Any) -> Any:
         if not self.project.has_work(self.task_id, context):

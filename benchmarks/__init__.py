@@ -1,0 +1,1 @@
+"""Each figure is a ratio of two things that were measured in turn, in one run."""

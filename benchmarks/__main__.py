@@ -1,0 +1,38 @@
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import compiling, dag_import, startup, whole_runs
+from tests.support.processes import OFFLINE
+
+BENCHMARKS = {
+    "chains": whole_runs.chains,
+    "example": whole_runs.example,
+    "first-node": startup.first_node,
+    "other-commands": startup.other_commands,
+    "compile": compiling.against_kedro_airflow,
+    "scaling": compiling.scaling,
+    "grouping": compiling.grouping,
+    "dag-import": dag_import.against_a_loop,
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--repeats", default=3, show_default=True, type=click.IntRange(min=1))
+def main(names: tuple[str, ...], repeats: int) -> None:
+    """Print a Markdown table of medians and ranges. `chains` and `example` need KUBECONFIG."""
+    if {"chains", "example"} & set(names or BENCHMARKS) and not os.environ.get("KUBECONFIG"):
+        raise click.UsageError("Set KUBECONFIG to a test cluster, or name other benchmarks.")
+    os.environ.update(OFFLINE, SPARK_LOCAL_IP="127.0.0.1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    click.echo("| Measure | Ours | Against | Ratio | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or BENCHMARKS:
+            for row in BENCHMARKS[name](Path(folder), repeats):
+                click.echo(row)
+
+
+main()

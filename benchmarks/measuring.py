@@ -1,0 +1,63 @@
+"""Takes samples in turn, and writes them as a table's row."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+Sample = TypeVar("Sample")
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu: float
+    wall: float
+    mebibytes: float
+
+
+def usage_of(*command: str | Path, cwd: Path) -> Usage:
+    with tempfile.TemporaryFile() as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, cwd=cwd, stdout=output, stderr=output)
+        _, status, used = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(f"{command} failed:\n{output.read().decode()[-4000:]}")
+    return Usage(used.ru_utime + used.ru_stime, wall, used.ru_maxrss / 1024)
+
+
+def in_turn(
+    ours: Callable[[], Sample], theirs: Callable[[], Sample], repeats: int, warm_up: bool = True
+) -> tuple[list[Sample], list[Sample]]:
+    """Alternating lets a change in the machine's load reach both sides alike."""
+    pairs = [(ours(), theirs()) for _ in range(repeats + warm_up)][warm_up:]
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+
+def spread(samples: Sequence[float], unit: str) -> str:
+    return f"{median(samples):.3g} {unit} ({min(samples):.3g} to {max(samples):.3g})"
+
+
+def at_most(
+    title: str, ours: Sequence[float], theirs: Sequence[float], limit: float, unit: str = "s"
+) -> str:
+    ratio = median(ours) / median(theirs)
+    verdict = f"at most {limit}: {'met' if ratio <= limit else 'missed'}"
+    return row(title, spread(ours, unit), spread(theirs, unit), f"{ratio:.2f}", verdict)
+
+
+def faster_by(title: str, ours: Sequence[float], theirs: Sequence[float], factor: float) -> str:
+    ratio = median(theirs) / median(ours)
+    verdict = f"at least {factor}: {'met' if ratio >= factor else 'missed'}"
+    return row(title, spread(ours, "s"), spread(theirs, "s"), f"{ratio:.2f} times faster", verdict)
+
+
+def row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
