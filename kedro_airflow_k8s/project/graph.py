@@ -6,6 +6,7 @@ from typing import Any
 from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.names import node_signature
 from kedro_airflow_k8s.project.annotations import spark_annotation
+from kedro_airflow_k8s.project.frames import FrameReader
 from kedro_airflow_k8s.project.snapshot import Graph, NodeSpec
 
 
@@ -16,6 +17,7 @@ def read_graph(
 ) -> Graph:
     """`homes` maps a node's name to the small pipeline that holds it, where one does."""
     annotations: dict[int, str | None] = {}
+    frames = FrameReader()
     specs = []
     for node in nodes:
         name = node.name
@@ -33,6 +35,7 @@ def read_graph(
                 spark_annotation=annotations[id(node.func)],
                 home=home,
                 signature=node_signature(node) if home else "",
+                frames=frames.of(node),
             )
         )
     specs.sort(key=lambda spec: spec.name)

@@ -21,6 +21,8 @@ class NodeSpec:
     home: str | None = None
     """A registered pipeline that holds this very node and that Kedro can import alone."""
     signature: str = ""
+    frames: tuple[tuple[str, str], ...] = ()
+    """Inputs and outputs that are annotated as frames, each with `pandas` or `pyspark`."""
 
 
 @dataclass(frozen=True)
