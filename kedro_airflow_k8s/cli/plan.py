@@ -1,29 +1,90 @@
 """`plan`."""
 
-import json
-
 import click
 
-from kedro_airflow_k8s.cli.invocation import Invocation, project_options, strict_option
+from kedro_airflow_k8s.cli.invocation import (
+    Invocation,
+    flags,
+    project_options,
+    strict_option,
+)
 from kedro_airflow_k8s.cli.output import say, warn
-from kedro_airflow_k8s.remote.upload import write_file
-from kedro_airflow_k8s.views.data import plan_data
-from kedro_airflow_k8s.views.text import plan_text
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.remote.upload import read_file, without_login, write_file
+from kedro_airflow_k8s.views.diff import describe_changes
+from kedro_airflow_k8s.views.formats import FORMATS
+from kedro_airflow_k8s.views.outline import read_outline
 
 
 @click.command()
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS)),
+    default="text",
+    show_default=True,
+    help="Words, data for programs, or a picture.",
+)
 @click.option("-o", "--output", help="A file to write, in place of standard output.")
+@click.option(
+    "--diff",
+    "against",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="Say what differs from the deployed DAG in `output`, or from this DAG file or folder.",
+)
+@click.option("-i", "--image", help="With --diff: the image that you would deploy.")
+@click.option("-d", "--dag-name", help="With --diff: the DAG's id and file name.")
 @strict_option
 @project_options
 @click.pass_obj
-def plan(invocation: Invocation, form: str, output: str | None, strict: bool) -> None:
+def plan(
+    invocation: Invocation,
+    form: str,
+    output: str | None,
+    against: str | None,
+    image: str | None,
+    dag_name: str | None,
+    strict: bool,
+) -> None:
     """Show the tasks, their nodes, and the data that passes between them."""
-    planned, _ = invocation.compiler.preview(invocation.pipeline)
-    if strict:
-        warn(planned.warnings, strict)
-    text = plan_text(planned) if form == "text" else json.dumps(plan_data(planned), indent=2)
+    if against is not None:
+        if form != "text":
+            raise click.UsageError("--diff answers in words. Leave out --format.")
+        text = _differences(invocation, against, image, dag_name, strict)
+    elif image or dag_name:
+        raise click.UsageError("--image and --dag-name change no plan. Use them with --diff.")
+    else:
+        planned, config = invocation.compiler.preview(invocation.pipeline)
+        # The other formats hold the warnings themselves.
+        if strict or form in ("mermaid", "svg"):
+            warn(planned.warnings, strict)
+        text = FORMATS[form](planned, config.run_config)
     if output:
         write_file(output, (text + "\n").encode())
     else:
         say(text)
+
+
+def _differences(
+    invocation: Invocation, against: str, image: str | None, dag_name: str | None, strict: bool
+) -> str:
+    dag = invocation.compiler.compile(invocation.pipeline, flags(image, dag_name))
+    warn(dag.plan.warnings, strict)
+    folder = against or dag.config.required("output", "a file to --diff")
+    url = against if against.endswith(".py") else f"{folder.rstrip('/')}/{dag.file_name}"
+    shown, deployed = without_login(url), read_file(url)
+    new = read_outline(dag.source)
+    if deployed is None:
+        if against:
+            raise PluginError(f"{shown} does not exist. Give --diff a compiled DAG, or its folder.")
+        return f"{shown} is not deployed yet. It would have {len(new.tasks)} tasks."
+    try:
+        old = read_outline(deployed.decode(errors="replace"))
+    except PluginError as error:
+        raise PluginError(f"{shown}: {error}") from None
+    changes = describe_changes(old, new)
+    return (
+        "\n".join([f"Compared with {shown}:", *changes]) if changes else f"{shown} is up to date."
+    )

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.views.data import route
+from kedro_airflow_k8s.views.picture import summary
 
 
 def plan_text(plan: Plan) -> str:
@@ -11,8 +12,7 @@ def plan_text(plan: Plan) -> str:
     for crossing in plan.crossings:
         how = route(crossing) + (", this run's version" if crossing.written.versioned else "")
         reads[crossing.consumer].append(f"{crossing.read.name} from {crossing.producer} ({how})")
-    nodes = len(plan.snapshot.graph.nodes)
-    lines = [f"Pipeline {plan.snapshot.pipeline}: {nodes} nodes in {len(plan.tasks)} tasks"]
+    lines = [summary(plan)]
     for task in plan.tasks:
         asked = [name for name in task.group.placement if name != "__default__"]
         lines += ["", f"{task.id} [{', '.join([task.kind, *asked])}]"]

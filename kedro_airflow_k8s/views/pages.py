@@ -1,0 +1,60 @@
+"""`plan --format svg` and `html`. The templates escape every value."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.views.data import route
+from kedro_airflow_k8s.views.drawing import draw
+from kedro_airflow_k8s.views.picture import picture_of, printable
+from kedro_airflow_k8s.views.reasons import Reasons
+
+
+def plan_svg(plan: Plan, run: RunConfig) -> str:
+    return _render("plan.svg.j2", plan, run)
+
+
+def plan_html(plan: Plan, run: RunConfig) -> str:
+    reasons = Reasons(plan, run.grouping_mode)
+    notes = {
+        (each.consumer, each.read.name): f"{route(each)}, from {each.producer}"
+        for each in plan.crossings
+    }
+    notes |= {(each.producer, each.written.name): route(each) for each in plan.crossings}
+    cards = [
+        {
+            "name": node.name,
+            "task": task.id,
+            "reasons": reasons.of(node),
+            "data": {
+                verb: {name: notes.get((task.id, name), plan.datasets[name].type) for name in names}
+                for verb, names in (("Reads", node.inputs), ("Writes", node.outputs))
+                if names
+            },
+        }
+        for task in plan.tasks
+        for node in task.group.nodes
+    ]
+    return _render("plan.html.j2", plan, run, cards=cards, warnings=plan.warnings)
+
+
+def _render(template: str, plan: Plan, run: RunConfig, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
+        undefined=StrictUndefined,
+        autoescape=True,
+        trim_blocks=True,
+        finalize=_tidy,
+    )
+    drawing = draw(picture_of(plan, run))
+    numbers = {name: i for i, name in enumerate(drawing.nodes)}
+    environment.filters["number"] = numbers.__getitem__
+    return environment.get_template(template).render(drawing=drawing, **values)
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, float):
+        return round(value)
+    return printable(value) if type(value) is str else value

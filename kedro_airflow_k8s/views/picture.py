@@ -1,0 +1,100 @@
+"""What every picture of a plan shows, before it has a format or any positions."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.config.model import DEFAULT
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task
+from kedro_airflow_k8s.views.data import route
+
+
+@dataclass(frozen=True)
+class Box:
+    """A task, around its nodes."""
+
+    task: Task
+    marks: tuple[str, ...]
+    gpu: bool
+    edges: tuple[tuple[str, str], ...]
+    """Between its own nodes, by name."""
+
+    @property
+    def spark(self) -> bool:
+        return self.task.kind == "pyspark"
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A dataset that leaves the task of the node that writes it."""
+
+    dataset: str
+    route: str
+    writer: str
+    readers: tuple[str, ...]
+    """Nodes of other tasks."""
+
+    @property
+    def handoff(self) -> bool:
+        return self.route == "hand-off"
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    boxes: tuple[Box, ...]
+    flows: tuple[Flow, ...]
+
+
+def picture_of(plan: Plan, run: RunConfig) -> Picture:
+    nodes = plan.snapshot.graph.nodes
+    writers = {base_name(name): node.name for node in nodes for name in node.outputs}
+    crossings = {(each.consumer, each.read.name): each for each in plan.crossings}
+    leaving: dict[str, Crossing] = {}
+    readers: dict[str, dict[str, None]] = defaultdict(dict)
+    boxes = []
+    for task in plan.tasks:
+        edges = {}
+        own = {node.name for node in task.group.nodes}
+        for node in task.group.nodes:
+            for name in node.inputs:
+                if crossing := crossings.get((task.id, name)):
+                    dataset = base_name(crossing.written.name)
+                    leaving[dataset] = crossing
+                    readers[dataset][node.name] = None
+                elif writers.get(base_name(name)) in own:
+                    edges[writers[base_name(name)], node.name] = None
+        boxes.append(_box(task, run, tuple(edges)))
+    flows = [
+        Flow(name, route(crossing), writers[name], tuple(readers[name]))
+        for name, crossing in leaving.items()
+    ]
+    return Picture(summary(plan), tuple(boxes), tuple(flows))
+
+
+def summary(plan: Plan) -> str:
+    nodes, tasks = len(plan.snapshot.graph.nodes), len(plan.tasks)
+    return (
+        f"Pipeline {plan.snapshot.pipeline}: "
+        f"{nodes} node{'s' * (nodes != 1)} in {tasks} task{'s' * (tasks != 1)}"
+    )
+
+
+def printable(text: str) -> str:
+    """XML cannot hold control characters, and no picture can show them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _box(task: Task, run: RunConfig, edges: tuple[tuple[str, str], ...]) -> Box:
+    placement = task.group.placement
+    profile = run.profiles[placement.profile]
+    gpus = any("gpu" in kind for kind in profile.requests | profile.limits)
+    marks = [
+        task.kind == "pyspark" and "Spark",
+        gpus and "GPU",
+        placement.profile != DEFAULT and f"resources.{placement.profile}",
+        placement.template != DEFAULT and f"k8s_template.{placement.template}",
+        profile.queue and f"queue {profile.queue}",
+    ]
+    return Box(task, tuple(mark for mark in marks if isinstance(mark, str)), bool(gpus), edges)

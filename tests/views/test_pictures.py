@@ -1,0 +1,92 @@
+"""`plan --format svg` and `mermaid`."""
+
+import re
+from itertools import combinations
+from xml.etree import ElementTree
+
+import pytest
+
+from kedro_airflow_k8s.views.drawing import draw
+from kedro_airflow_k8s.views.formats import FORMATS
+from kedro_airflow_k8s.views.picture import picture_of
+from tests.support.processes import ROOT
+from tests.support.project import Project
+
+SVG = "{http://www.w3.org/2000/svg}"
+STEPS = [
+    ("clean", [], "frame", {"tags": "kedro-airflow-k8s.group.pyspark"}),
+    ("join", ["frame"], "table", {"tags": "kedro-airflow-k8s.group.pyspark"}),
+    ("end", ["table"], "model", {"tags": "resources.training"}),
+    ("report", ["model"], "text"),
+]
+CATALOG = {"table": {"type": "pandas.ParquetDataset", "filepath": "s3://bucket/table"}}
+
+
+def marked(svg, *classes):
+    groups = ElementTree.fromstring(svg).findall(f"{SVG}g[{SVG}title]")
+    return [each[0].text for each in groups if {*classes} <= {*each.get("class").split()}]
+
+
+def edges_of(shape):
+    return shape.x, shape.y, shape.x + shape.width, shape.y + shape.height
+
+
+def test_spark_gpu_and_hand_offs_are_marked(planned):
+    plan = planned(*STEPS, catalog=CATALOG)
+
+    svg = FORMATS["svg"](*plan)
+    assert marked(svg, "task", "spark") == ["kedro-pyspark-0"]
+    assert marked(svg, "task", "gpu") == ["end"]
+    assert (marked(svg, "handoff"), marked(svg, "stored")) == (["model"], ["table"])
+
+    lines = {line.strip() for line in FORMATS["mermaid"](*plan).splitlines()}
+    assert lines >= {
+        'subgraph t0["kedro-pyspark-0 (Spark)"]',
+        'subgraph t1["end (GPU, resources.training)"]',
+        "n0 --> n1",
+        'n1 -->|"table (shared storage)"| n2',
+        'n2 -.->|"model (hand-off)"| n3',
+    }
+
+
+@pytest.mark.parametrize("grouping", ["none", "spark", "namespace", "single"])
+def test_300_nodes_lie_inside_their_tasks_and_nothing_overlaps(large, grouping):
+    plan, run = large(grouping=grouping)
+    drawing = draw(picture_of(plan, run))
+
+    assert len(drawing.nodes) == 300
+    for task, box in zip(plan.tasks, drawing.tasks, strict=True):
+        left, top, right, bottom = edges_of(box)
+        assert 0 < left < right < drawing.width and 0 < top < bottom < drawing.height
+        for node in task.group.nodes:
+            x0, y0, x1, y1 = edges_of(drawing.nodes[node.name])
+            assert left < x0 < x1 < right and top < y0 < y1 < bottom
+    for shapes in ([*drawing.tasks, *drawing.datasets], drawing.nodes.values()):
+        for a, b in combinations(map(edges_of, shapes), 2):
+            assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
+    writers = {name: node.name for node in plan.snapshot.graph.nodes for name in node.outputs}
+    edges = {(writers[n], node.name) for node in plan.snapshot.graph.nodes for n in node.inputs}
+    assert {arrow.nodes for arrow in drawing.arrows if "tail" not in arrow.classes} == edges
+
+
+def test_users_text_stays_text(planned):
+    text = '<b>"a"&amp;`**x**`</b>|%%#\n'
+    shown = text.replace("\n", "\\n")
+    plan = planned(("one", [], text, {"namespace": text}), ("two", [text], "out"), pipeline=text)
+
+    svg = FORMATS["svg"](*plan)
+    assert marked(svg, "node") == [f"{shown}.one", "two"]
+    assert marked(svg, "dataset") == [shown]
+
+    labels = re.findall(r'"(.*)"', FORMATS["mermaid"](*plan))
+    assert all(re.fullmatch(r"([-\w .,()]|#\d+;)+", label) for label in labels)
+    decoded = [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) for label in labels]
+    assert f"{shown}.one" in decoded and f"{shown} (hand-off)" in decoded
+
+
+def test_the_picture_in_the_docs_is_the_examples(tmp_path):
+    Project.example(tmp_path).cli("plan", "--format", "svg", "-o", "plan.svg")
+
+    assert (tmp_path / "plan.svg").read_bytes() == (ROOT / "docs/example.svg").read_bytes(), (
+        "In examples/flights, run: kedro airflow-k8s plan --format svg -o ../../docs/example.svg"
+    )
