@@ -1,0 +1,77 @@
+"""The manual builds, and its commands are real."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from kedro_airflow_k8s.cli import airflow_k8s
+from kedro_airflow_k8s.config import RunConfig
+from tests.support.processes import ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def test_the_site_builds_strictly_and_loads_nothing_from_other_hosts(tmp_path):
+    run(sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path, cwd=ROOT)
+
+    loads = re.compile(r"""(<link[^>]*href=|\bsrc=|url\(|@import )["']?(https?:)?//""")
+    files = [*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")]
+    assert [file.name for file in files if loads.search(file.read_text())] == []
+    commands = (tmp_path / "reference/cli.html").read_text()
+    assert all(f'id="{name}"' in commands for name in airflow_k8s.list_commands(None))
+    assert "--with-dockerfile" in commands and 'id="runs-cancel"' in commands
+    settings = (tmp_path / "reference/config.html").read_text()
+    assert all(f"<code>{key}</code>" in settings for key in [*RunConfig.model_fields, "keep_days"])
+
+
+def commands_in(page):
+    blocks = re.findall(r"^ *```(?:bash|console|sh)\n(.*?)^ *```", page.read_text(), re.M | re.S)
+    text = "\n".join(blocks).replace("\\\n", " ")
+    for line in re.findall(r"(?:kedro airflow-k8s|python -m kedro_airflow_k8s) (.*)", text):
+        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        yield list(iter(lambda words=words: _argument(words.get_token()), None))
+
+
+def _argument(token):
+    return None if token is None or token[:1] in tuple("|&;<>)") else token
+
+
+def parse(command, arguments, parent=None):
+    """Unknown commands and options raise. Nothing is run, and values are not judged."""
+    context = click.Context(command, parent, **command.context_settings)
+    _, rest, _ = command.make_parser(context).parse_args(arguments)
+    if isinstance(command, click.Group) and rest:
+        _, child, rest = command.resolve_command(context, rest)
+        parse(child, rest, context)
+    elif rest:
+        raise click.UsageError(f"Too many arguments: {rest}")
+
+
+def test_every_command_in_the_manual_exists_with_its_options():
+    faults, count = [], 0
+    for page in PAGES:
+        for arguments in commands_in(page):
+            count += 1
+            try:
+                parse(airflow_k8s, list(arguments))
+            except click.UsageError as error:
+                faults.append(f"{page.name}: {shlex.join(arguments)}: {error.format_message()}")
+    assert count and faults == []
+
+
+@pytest.mark.slow
+def test_the_quick_start_runs_as_it_is_written(tmp_path):
+    """Its blocks that follow `<!-- test -->` run in order, in one shell."""
+    page = (ROOT / "docs/quick-start.md").read_text()
+    blocks = re.findall(r"^<!-- test -->\n+```bash\n(.*?)^```", page, re.M | re.S)
+    assert blocks
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = {"PATH": path, "PLUGIN": ROOT, "KUBECONFIG": tmp_path / "no-kubeconfig"}
+
+    run("bash", "-euxo", "pipefail", "-c", "".join(blocks), cwd=tmp_path, env=variables, merge=True)
