@@ -14,18 +14,21 @@ from tests.support.graphs import random_graph
 
 
 def against_kedro_airflow(folder: Path, repeats: int) -> Iterator[str]:
-    project = large_project(folder, 1000, "memory").path
-    ours, theirs = in_turn(
-        partial(usage_of, kedro_with(folder, "plugin"), "airflow-k8s", "compile", cwd=project),
-        partial(
-            usage_of,
-            *(kedro_with(folder, "kedro-airflow"), "airflow", "create", "-g", "memory"),
-            cwd=project,
-        ),
-        repeats,
+    ours = kedro_with(folder, "plugin"), "airflow-k8s", "compile"
+    theirs = kedro_with(folder, "kedro-airflow"), "airflow", "create", "-g", "memory"
+    floor = kedro_with(folder, "nothing"), "registry", "list"
+
+    def cpu(command: tuple[Path | str, ...], kind: str) -> float:
+        return usage_of(*command, cwd=large_project(folder, 1000, "memory", kind).path).cpu
+
+    for kind in ("pandas.CSVDataset", "pickle.PickleDataset"):
+        samples = in_turn(partial(cpu, ours, kind), partial(cpu, theirs, kind), repeats * 2)
+        title = f"`compile` at 1,000 nodes with `{kind}`, CPU, against kedro-airflow"
+        yield at_most(title, *samples, 0.75)
+    listing = [cpu(floor, kind) for _ in range(repeats * 2)]
+    yield row(
+        "For scale: `kedro registry list` in that project, CPU", spread(listing, "s"), "", "", ""
     )
-    title = "`compile` at 1,000 nodes, CPU, against `kedro airflow create -g memory`"
-    yield at_most(title, [u.cpu for u in ours], [u.cpu for u in theirs], 0.75)
 
 
 def scaling(folder: Path, repeats: int) -> Iterator[str]:

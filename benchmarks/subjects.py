@@ -29,10 +29,12 @@ _LARGE = """
 """
 
 
-def large_project(folder: Path, size: int, grouping: str) -> Project:
-    files = {"{name}_0": {"type": "pickle.PickleDataset", "filepath": "data/{name}.pkl"}}
+def large_project(
+    folder: Path, size: int, grouping: str, kind: str = "pandas.CSVDataset"
+) -> Project:
+    files = {f"d{i}_0": {"type": kind, "filepath": f"data/{i}"} for i in range(0, size, 4)}
     config = {"run_config": {"grouping": grouping}}
-    path = folder / f"large-{size}-{grouping}"
+    path = folder / f"large-{size}-{grouping}-{kind}"
     return Project.create(path, _LARGE.format(size=size), catalog=files, config=config)
 
 
@@ -44,7 +46,7 @@ def kedro_with(folder: Path, what: str) -> Path:
     venv = folder / f"venv-{what}"
     if not venv.exists():
         run(_UV, "venv", "--python", sys.executable, venv)
-        packages = [copy_checkout(folder / f"source-{what}"), "kedro-datasets"]
+        packages = [copy_checkout(folder / f"source-{what}"), "kedro-datasets", "pandas"]
         packages += ["kedro-airflow"] * (what == "kedro-airflow")
         pins = ["-c", ROOT / "requirements/dev.txt"]
         run(_UV, "pip", "install", "--compile-bytecode", "--python", venv, *pins, *packages)

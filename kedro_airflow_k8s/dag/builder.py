@@ -1,5 +1,7 @@
 """Puts the features together into one blueprint, from the Kedro tasks outwards."""
 
+from typing import Any
+
 from kedro_airflow_k8s import __version__
 from kedro_airflow_k8s.config import PluginConfig, RunConfig
 from kedro_airflow_k8s.dag.blueprint import SDK, Blueprint, Operator, present
@@ -58,7 +60,7 @@ def _describe(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
     ]
     about = f"The Kedro pipeline `{snapshot.pipeline}` of `{snapshot.package_name}`.\n\n"
     callbacks = failure_callbacks(blueprint, run)
-    extra = dict(run.dag_args)
+    extra: dict[str, Any] = dict(run.dag_args)
     blueprint.dag |= present(
         {
             "description": run.description,

@@ -37,7 +37,7 @@ def add_volume(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
     blueprint.constants["VOLUME"] = Call(blueprint.use(".volume", "RunVolume"), present(settings))
 
     given = run.profiles[first.group.placement.profile].operator_args
-    cluster = {key: given[key] for key in _CLUSTER_ARGUMENTS if key in given}
+    cluster = {key: value for key, value in given.items() if key in _CLUSTER_ARGUMENTS}
     cluster["conn_id"] = run.kubernetes_conn_id or "kubernetes_default"
     shared = {"volume": Code("VOLUME"), "cluster": cluster, "retries": 2, "retry_delay": _RETRY}
 

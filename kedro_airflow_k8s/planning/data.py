@@ -65,7 +65,8 @@ def plan_volume(plan: Plan, run: RunConfig) -> VolumeUse:
         needed = {task.id for task in plan.tasks}
     needed.update(task.id for task in plan.tasks if _needs_volume_itself(task, plan, run))
 
-    mounts, seeders, seeded = set(), set(), set()
+    mounts, seeders = set(), set()
+    seeded: set[str] = set()
     for task in plan.tasks:
         if seeded.intersection(task.upstream):
             seeded.add(task.id)

@@ -58,6 +58,19 @@ def _obstacle(crossing: Crossing, ends: tuple[Task, Task], run: RunConfig) -> st
     return None
 
 
+def check_store(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    path = (run.storage.url or "").removeprefix("file://")
+    if path.startswith("/"):
+        store = DatasetSpec("storage.url", "folder", "local", path)
+        blind = [task.id for task in plan.tasks if not mounted_elsewhere(store, task, run)]
+        if blind:
+            yield Finding(
+                f"`storage.url` is a local path, and no profile mounts a volume there for "
+                f"{some(blind)}: what they store is lost with their pods. Use a URL such as "
+                "s3://, or add `volumes` and `volume_mounts` to `profile_defaults`."
+            )
+
+
 def check_state(plan: Plan, run: RunConfig) -> Iterator[Finding]:
     """Local files that one run leaves for the next need a volume that outlives the run."""
     for task, dataset, role in _state(plan):

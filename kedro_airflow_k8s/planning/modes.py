@@ -122,7 +122,8 @@ def _until_settled(
     """A merge can take in the detour that blocked another, so refused edges are tried again."""
     changed = True
     while changed:
-        changed, refused = False, {}
+        changed = False
+        refused: dict[tuple[int, int], None] = {}
         for source, target in edges:
             pair = graph.group_of(source), graph.group_of(target)
             if pair[0] != pair[1] and pair not in refused:
@@ -178,7 +179,7 @@ def _waves(
                     ready[keys.get(child)].append(child)
         return ready.pop(key)
 
-    waves = []
+    waves: list[list[int]] = []
     while True:
         drain(None)
         if not ready:

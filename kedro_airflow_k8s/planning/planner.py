@@ -31,6 +31,7 @@ _ALWAYS: tuple[Check, ...] = (
 )
 _ON_A_CLUSTER: tuple[Check, ...] = (
     data_checks.check_reach,
+    data_checks.check_store,
     data_checks.check_state,
     data_checks.check_results,
     data_checks.check_overlap,

@@ -53,9 +53,10 @@ def inert_catalog(loader: Any, project: Path) -> Describe:
 
 def catalog_with_hooks(project: Path, conf_source: str, env: str) -> Describe:
     """The catalog as `kedro run` would see it, for projects that build theirs in a hook."""
-    with KedroSession.create(
+    session: Any = KedroSession.create(
         project_path=project, save_on_close=False, env=env, conf_source=conf_source
-    ) as session:
+    )
+    with session:
         catalog = session.load_context().catalog
     return lambda name: describe_in_catalog(catalog, name, project)
 

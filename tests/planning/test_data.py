@@ -54,6 +54,11 @@ def test_a_file_on_a_profiles_own_volume_can_cross():
     assert (plan.volume.mounts, plan.warnings) == (set(), ())
 
 
+def test_a_store_on_the_pods_own_disk_is_warned_of():
+    (warning,) = plan_of(PAIR, storage={"url": "/mnt/runs"}).warnings
+    assert "no profile mounts a volume there for 'read', 'write'" in warning
+
+
 def test_two_entries_for_one_file_share_the_volume():
     nodes = [step("write", "", "out flag"), step("read", "flag again", "")]
     catalog = {"out": csv("data/x.csv"), "again": csv("data/x.csv"), "flag": csv("s3://b/flag")}
