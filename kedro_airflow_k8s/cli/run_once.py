@@ -3,6 +3,7 @@
 import click
 
 from kedro_airflow_k8s.cli.airflow import connection_of
+from kedro_airflow_k8s.cli.cache import cache_option, check_run_options, to_outputs_option
 from kedro_airflow_k8s.cli.deploy import dag_name_option, output_option
 from kedro_airflow_k8s.cli.invocation import (
     Invocation,
@@ -16,8 +17,6 @@ from kedro_airflow_k8s.cli.output import say, warn
 from kedro_airflow_k8s.cli.run_display import json_option, notice
 from kedro_airflow_k8s.cli.runs import unpause_option
 from kedro_airflow_k8s.cli.watching import conclude, wait_option
-from kedro_airflow_k8s.errors import PluginError, suggest
-from kedro_airflow_k8s.names import base_name
 
 _ON_DEMAND: dict[str, tuple[str, object]] = {
     "cron_expression": ("run-once", None),
@@ -32,20 +31,14 @@ def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
     return dict(pair.split("=", 1) for pair in given)
 
 
-def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    return [name.strip() for names in given for name in names.split(",") if name.strip()]
-
-
 @click.command("run-once")
 @output_option
 @image_option
 @dag_name_option
 @wait_option
 @params_option
-@click.option("--cache/--no-cache", default=None, help="Turn savepoints on or off for this run.")
-@click.option(
-    "--to-outputs", multiple=True, callback=_names, help="Run only what these datasets need."
-)
+@cache_option
+@to_outputs_option
 @click.option(
     "--label", "labels", multiple=True, callback=_labels, help="key=value, for the run's pods."
 )
@@ -87,11 +80,7 @@ def run_once(
     overrides = parse_params(params)
     dag = invocation.compiler.compile(invocation.pipeline, {**flags(image, dag_name), **_ON_DEMAND})
     warn(dag.plan.warnings, strict)
-    made = {base_name(name) for task in dag.plan.tasks for name in task.outputs}
-    if unknown := [name for name in to_outputs if base_name(name) not in made]:
-        raise PluginError(
-            f"--to-outputs: no node makes '{unknown[0]}'. {suggest(unknown[0], made)}"
-        )
+    check_run_options(dag.plan, dag.config.run_config, cache, to_outputs)
     connection = connection_of(invocation)
     connection.dag_folder = output or dag.config.required("output", "--output")
     job = PipelineJob(

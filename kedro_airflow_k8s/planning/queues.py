@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.config.pods import Profile
 from kedro_airflow_k8s.config.queues import Queue, queue_name
 from kedro_airflow_k8s.config.values import amount
 from kedro_airflow_k8s.errors import PluginError, some, suggest
@@ -25,13 +26,17 @@ class Claim:
     slots: int
 
 
+def devices_asked(profile: Profile) -> int:
+    asked = profile.requests | profile.limits
+    return sum(math.ceil(amount(n)) for kind, n in asked.items() if _DEVICE.fullmatch(kind))
+
+
 def claim_of(profile: str, run: RunConfig) -> Claim | None:
     settings = run.profiles[profile]
     if settings.queue is None:
         return None
     queue = _find(settings.queue, profile, run)
-    asked = settings.requests | settings.limits
-    devices = sum(math.ceil(amount(n)) for kind, n in asked.items() if _DEVICE.fullmatch(kind))
+    devices = devices_asked(settings)
     if queue.slots is not None and devices > queue.slots:
         raise PluginError(
             f"run_config.resources.{profile}: its tasks need {devices} GPUs, but the queue "

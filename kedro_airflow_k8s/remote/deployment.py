@@ -13,6 +13,7 @@ from kedro_airflow_k8s.remote.api import GENERATOR_TAG, AirflowApi
 from kedro_airflow_k8s.remote.polling import Report, poll
 from kedro_airflow_k8s.remote.queues import ensure_pools
 from kedro_airflow_k8s.remote.records import Dag, ImportFault
+from kedro_airflow_k8s.stores import Artifact
 
 PARSE_TIMEOUT = 420.0
 """Unprompted, Airflow looks for new files every 300 s, and keeps a version for 30 s."""
@@ -30,7 +31,7 @@ class Consent:
 @dataclass(frozen=True)
 class DagFile:
     source: bytes
-    artifacts: Mapping[str, bytes] = field(default_factory=dict)
+    artifacts: Mapping[str, Artifact] = field(default_factory=dict)
     """Other files that the DAG needs, by the URL that it expects them at."""
 
     @classmethod
@@ -61,8 +62,8 @@ def deploy(
     if before and before.paused and not consent.unpause:
         _keep_backlog(api, before.dag_id, scheduled=manifest.scheduled)
     ensure_pools(api, manifest.pools, report)
-    for url, content in file.artifacts.items():
-        upload.write_file(url, content)
+    for url, artifact in file.artifacts.items():
+        upload.write_file(url, artifact.content, **artifact.options)
     if replaced == file.source and before and _serves(before, manifest):
         return before
     watch = _ParseWatch(api, manifest, before)
@@ -71,7 +72,7 @@ def deploy(
     report(f"Uploaded {shown}. Waiting for Airflow to load it.")
     for dag in poll(watch.look, timeout, report, longest_pause=2):
         if dag:
-            if api.http.major == 2 and before and not _serves(before, manifest):
+            if api.http.major == 2 and before and _hash_of(before) != manifest.hash:
                 # The scheduler may hold the version before for this long, and would drop the
                 # new tasks from the run.
                 time.sleep(_AIRFLOW_2_CACHE_SECONDS)
