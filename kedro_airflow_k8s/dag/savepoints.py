@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from kedro_airflow_k8s.dag.literals import Call, Code
 from kedro_airflow_k8s.dag.manifests import image_of
 from kedro_airflow_k8s.dag.parameters import add_form_field
 from kedro_airflow_k8s.dag.pods import pod_arguments
+from kedro_airflow_k8s.dag.spark.driver_pods import spark_image
 from kedro_airflow_k8s.names import digest
 from kedro_airflow_k8s.planning.classify import Placement
 from kedro_airflow_k8s.planning.data import in_kubernetes
@@ -21,6 +23,10 @@ from kedro_airflow_k8s.planning.savepoints import check_spec
 from kedro_airflow_k8s.runtime.spec import CHECK_TASK, TaskSpec, compact
 
 _SPARK_CLUSTER_TASKS = ("create-spark-cluster", "delete-spark-cluster")
+_CLUSTER = {"type", "cluster_config", "existing_cluster", "python", "operator_factory", "emr"}
+_SPARK_CAPACITY = re.compile(
+    r"spark\.(dynamicAllocation\.|kubernetes\.|ui\.|(driver|executor)\.(cores|instances|memory))"
+)
 
 
 def add_savepoints(
@@ -68,18 +74,28 @@ def _about(
         "the profile's env": run.profiles[placement.profile].env,
         "the pod template": template and template.template,
     }
+    surroundings["the Spark configuration"] = _spark_settings(run)
     image = None
     if not in_kubernetes(task, run):
         artifacts = sorted(
             hashlib.sha256(a.content).hexdigest() for a in blueprint.artifacts.values()
         )
-        surroundings["the Spark cluster"] = run.spark.model_dump(mode="json")
+        surroundings["the Spark cluster"] = run.spark.model_dump(mode="json", include=_CLUSTER)
         surroundings["the project's archive"] = artifacts
-    elif image_of(placement, run) != image_of(home, run):
-        image = image_of(placement, run)
-    ingredients = {label: digest(value) for label, value in present(surroundings).items()}
+    else:
+        own = (spark_image if task.kind == "pyspark" else image_of)(placement, run)
+        image = None if own == image_of(home, run) else own
+    ingredients = {label: digest(value, 32) for label, value in present(surroundings).items()}
     refusals = _out_of_sight(task, home, plan, run)
     return present({"image": image, "ingredients": ingredients, "refusals": refusals})
+
+
+def _spark_settings(run: RunConfig) -> dict[str, Any]:
+    """They count for every node, since the grouping decides which nodes run beside Spark."""
+    spark, cluster = run.spark, run.spark.kubernetes
+    conf = {key: value for key, value in spark.given_conf.items() if not _SPARK_CAPACITY.match(key)}
+    more = {"env": cluster.env_vars, "jars": cluster.jars, "packages": cluster.packages}
+    return present(conf | more)
 
 
 def _out_of_sight(task: Task, home: Placement, plan: Plan, run: RunConfig) -> dict[str, str]:

@@ -65,9 +65,10 @@ def _entry(catalog: Any, name: str) -> dict[str, Any]:
     # A hook may have put the instance there, or have pointed it at another file.
     if _parsed(entry)[0] is not type(instance) or not _was_built_from(instance, entry):
         entry = _arguments_of(instance)
-    path = str(getattr(instance, "_filepath", None) or "").rpartition("://")[2].lstrip("/")
-    if "filepath" in entry and path not in posixpath.normpath(str(entry["filepath"])):
-        entry["filepath"] = f"{getattr(instance, '_protocol', 'file')}://{instance._filepath}"
+    if "filepath" in entry and (actual := getattr(instance, "_filepath", None)):
+        path = posixpath.normpath(str(actual).rpartition("://")[2]).lstrip("/")
+        if path not in posixpath.normpath(str(entry["filepath"])):
+            entry["filepath"] = f"{getattr(instance, '_protocol', 'file')}://{actual}"
     return entry
 
 
@@ -114,8 +115,23 @@ def _describe(name: str, entry: dict[str, Any], pinned: str | None) -> Dataset:
         versioned=versioned,
         pinned_version=pinned,
         appends=bool(modes & {"a", "a+", "ab", "at", "append", "ignore", "upsert"}),
-        replaces="overwrite" in modes or config.get("overwrite") is True,
+        replaces=_replaces(config),
     )
+
+
+def _replaces(config: Mapping[str, Any]) -> bool:
+    """Overwriting may spare other partitions, and a table format keeps its history."""
+    save_args = config.get("save_args") or {}
+    plain = config.get("file_format", "parquet") in (
+        "avro",
+        "csv",
+        "json",
+        "orc",
+        "parquet",
+        "text",
+    )
+    whole = save_args.get("mode") == "overwrite" and plain and "partitionBy" not in save_args
+    return whole or config.get("overwrite") is True
 
 
 def _parsed(entry: Mapping[str, Any]) -> tuple[type, dict[str, Any]]:

@@ -1,6 +1,5 @@
 """Decides which nodes have work, and restores the outputs of the rest."""
 
-import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ from kedro_airflow_k8s.runtime.savepoints.graph import Origins, leading_to
 from kedro_airflow_k8s.runtime.savepoints.ledger import Order, Receipt
 from kedro_airflow_k8s.runtime.savepoints.restoring import Restorer
 from kedro_airflow_k8s.runtime.savepoints.search import History, Work, find_work
-from kedro_airflow_k8s.runtime.savepoints.secrets import is_secret
+from kedro_airflow_k8s.runtime.savepoints.secrets import variables_without_secrets
 from kedro_airflow_k8s.runtime.savepoints.site import Site
 
 
@@ -58,12 +57,10 @@ def _survey(site: Site, pipeline: Any, nodes: Collection[str]) -> dict[str, Ingr
     surveyed = site.fingerprinter.survey(pipeline, here.intersection(nodes))
     for image in {about["image"] for about in tasks if "image" in about}:
         surveyed |= site.ledger.survey(image)
+    variables = variables_without_secrets(site.payload.task.check_variables)
+    shared = {f"environment variable {name}": digest(value) for name, value in variables.items()}
     for about in tasks:
-        extras = about.get("ingredients", {}) | {
-            f"environment variable {name}": digest(os.environ.get(name))
-            for name in site.payload.task.check_variables
-            if not is_secret(name)
-        }
+        extras = shared | about.get("ingredients", {})
         for node in about["nodes"]:
             own = about.get("refusals", {}).get(node) or surveyed.get(node, "its image lacks it")
             surveyed[node] = own if isinstance(own, str) else own | extras

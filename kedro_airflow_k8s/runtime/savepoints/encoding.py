@@ -97,9 +97,9 @@ class Encoder:
         finally:
             del self._open[id(value)]
 
-    def statements(self, statements: list[Any], module: str) -> Any:
+    def statements(self, statements: list[Any], module: str, in_functions: bool = True) -> Any:
         namespace = vars(sys.modules[module]) if module in sys.modules else {}
-        chains = references.names_read_at_once(statements)
+        chains = references.names_read(statements, in_functions)
         return [[ast.dump(s) for s in statements], self._globals(chains, namespace)]
 
     def _text(self, text: str) -> Any:
@@ -172,7 +172,7 @@ class Encoder:
         """A validating decorator makes annotations decide the result, postponed ones too."""
         annotations = function.__annotations__
         postponed = [text for text in annotations.values() if isinstance(text, str)]
-        chains = references.names_read_at_once(_expressions(postponed))
+        chains = references.names_read(_expressions(postponed))
         return [self.encode(annotations), self._globals(chains, function.__globals__)]
 
     def _globals(self, chains: Iterable[references.Chain], namespace: Mapping[str, Any]) -> Any:
@@ -203,7 +203,8 @@ class Encoder:
         encoded = ["class", cls.__qualname__, self.encode([type(cls), cls.__bases__, members])]
         if source:
             self.links.add(Link("import", source.name))
-            encoded.append(self.statements(source.classes_named(cls.__name__), source.name))
+            written = source.classes_named(cls.__name__)
+            encoded.append(self.statements(written, source.name, in_functions=False))
         return encoded
 
     def _instance(self, value: Any) -> Any:

@@ -128,10 +128,8 @@ class Fingerprinter:
         overlaps = {}
         for name, root in roots.items():
             for other in (n for path in (root, *root.parents) for n in names_at.get(path, ())):
-                if other != name and other in outputs:
-                    overlaps[name] = other
-                if other != name and name in outputs:
-                    overlaps[other] = name
+                if other != name and (name in outputs or other in outputs):
+                    overlaps[name], overlaps[other] = other, name
         return overlaps
 
     @cached_property

@@ -32,18 +32,18 @@ def all_names(code: CodeType) -> set[str]:
     return {name for nested in _nested(code) for name in nested.co_names}
 
 
-def names_read_at_once(statements: Iterable[ast.AST]) -> Iterator[Chain]:
-    """The names that statements read as they run, which leaves out functions' bodies."""
+def names_read(statements: Iterable[ast.AST], in_functions: bool = True) -> Iterator[Chain]:
+    """Source cannot tell a function's local names from globals, so it may yield too many."""
     for node in statements:
         if isinstance(node, ast.Name | ast.Attribute):
             chain = tuple(ast.unparse(node).split("."))
             if all(part.isidentifier() for part in chain):
                 yield chain
                 continue
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield from names_read_at_once([*node.decorator_list, node.args])
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not in_functions:
+            yield from names_read([*node.decorator_list, node.args])
         else:
-            yield from names_read_at_once(ast.iter_child_nodes(node))
+            yield from names_read(ast.iter_child_nodes(node), in_functions)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

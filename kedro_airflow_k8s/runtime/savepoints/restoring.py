@@ -7,7 +7,7 @@ has settled, as a savepoint may yet be dropped because of another upstream of it
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from kedro.io.core import generate_timestamp
 
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.runtime.savepoints.datasets import Dataset
-from kedro_airflow_k8s.runtime.savepoints.digests import Unknowable
 from kedro_airflow_k8s.runtime.savepoints.locations import Location
 from kedro_airflow_k8s.runtime.savepoints.records import Output, Savepoint, Unusable
 from kedro_airflow_k8s.runtime.savepoints.site import Site
@@ -46,7 +45,10 @@ class Restorer:
                 self._hand_off(savepoint, name, output)
             elif (savepoint.id, name) not in self._staged:
                 self._staged[savepoint.id, name] = self._stage(savepoint, dataset, output)
-        except (Unknowable, OSError) as error:
+        except Unusable:
+            raise
+        except Exception as error:
+            # Each store's library has exceptions of its own.
             raise Unusable(f"output {name} cannot be checked or restored: {error}") from error
 
     def settle(self, needed: Iterable[tuple[Savepoint, str]]) -> dict[str, str | None]:
@@ -102,11 +104,13 @@ class Restorer:
         # Running the node would leave alone what it does not write, so restoring must too.
         surplus = present.keys() - output.files.keys()
         leftovers_differ = any(present.get(part) != output.files[part] for part in output.leftovers)
-        if leftovers_differ or (surplus and not dataset.replaces):
+        if leftovers_differ or (surplus and (output.leftovers or not dataset.replaces)):
             raise fault
         location = dataset.location.at(version)
         staged = _Staged(version, surplus=[_file(location, part) for part in surplus])
         for part, identity in output.files.items():
+            if _file(location, part).is_dir():
+                raise fault
             if present.get(part) != identity:
                 draft = self._scratch_folder() / f"{len(self._staged)}-{len(staged.moves)}"
                 with draft.open("wb") as copy:
@@ -127,11 +131,12 @@ class Restorer:
 
     @contextmanager
     def _claimed(self, node: str, name: str) -> Iterator[None]:
-        claim = self._site.claim(node, [self._site.fingerprinter.dataset(name)])
-        try:
+        with ExitStack() as held:
+            # A store that this run may only read is still good for hits.
+            with suppress(PermissionError):
+                claim = self._site.claim(node, [self._site.fingerprinter.dataset(name)])
+                held.callback(claim.release)
             yield
-        finally:
-            claim.release()
 
     def _scratch_folder(self) -> Path:
         if self._scratch is None:

@@ -1,12 +1,13 @@
 """Takes secrets out of configuration before it is hashed: a short one could be guessed back."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _SECRET_NAME = re.compile(
     r"passw|passphrase|pwd|secret|token$|credential|authorization|cookie|signature"
-    r"|(^|[\W_])(auth|sas|sig)($|[\W_])|(access|account|api|private|encryption)[\W_]?key",
+    r"|(^|[\W_])(auth|pass|sas|sig)($|[\W_])|(access|account|api|private|encryption)[\W_]?key",
     re.IGNORECASE,
 )
 _PLACES = re.compile(
@@ -16,7 +17,12 @@ _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
 _ASSIGNMENT = re.compile(r"([\w.-]+)=[^&;\s]*")
 
 
-def is_secret(name: str) -> bool:
+def variables_without_secrets(names: Iterable[str]) -> dict[str, Any]:
+    values = {name: os.environ.get(name, "") for name in names if not name.lower().endswith("key")}
+    return dict(without_secrets(values))
+
+
+def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
@@ -25,13 +31,13 @@ def without_secrets(value: Any) -> Any:
         return {
             key: _places(item) if key == "credentials" else without_secrets(item)
             for key, item in value.items()
-            if not (is_secret(str(key)) and isinstance(item, str | int | tuple | list))
+            if not (_is_secret(str(key)) and isinstance(item, str | int | tuple | list))
         }
     if isinstance(value, list | tuple):
         return [without_secrets(item) for item in value]
     if isinstance(value, str) and "://" in value:
         address = _USER_INFO.sub("", value)
-        return _ASSIGNMENT.sub(lambda m: m[1] if is_secret(m[1]) else m[0], address)
+        return _ASSIGNMENT.sub(lambda m: m[1] if _is_secret(m[1]) else m[0], address)
     return value
 
 

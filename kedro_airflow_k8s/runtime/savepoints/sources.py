@@ -183,6 +183,9 @@ def _has_effect(statement: ast.stmt) -> bool:
         return any(isinstance(t, ast.Attribute | ast.Subscript) for t in statement.targets)
     if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
         return False
+    # Such a decorator hands code to a library, which calls it back: a pandas accessor, say.
+    if any("register" in ast.unparse(d) for d in getattr(statement, "decorator_list", ())):
+        return True
     return not isinstance(statement, (ast.AnnAssign, *_DEFINITIONS))
 
 

@@ -1,0 +1,87 @@
+"""What an earlier release stored, this one reads.
+
+The files under v1/ were written by release 1.0. Never regenerate them: a new format gets a new
+folder beside them.
+"""
+
+import base64
+import datetime
+import shutil
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+
+from kedro_airflow_k8s.runtime.handoffs import read_value
+from kedro_airflow_k8s.runtime.savepoints.records import Unusable
+from kedro_airflow_k8s.runtime.savepoints.store import Store
+from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
+from kedro_airflow_k8s.runtime.spec import decode
+from kedro_airflow_k8s.runtime.store import RunStore
+from tests.support.processes import run
+
+V1 = Path(__file__).with_name("v1")
+RUN_STORE = RunStore(str(V1 / "store"), "dag", "run")
+
+
+def test_a_hand_off_and_a_version_are_read():
+    value = read_value(RUN_STORE.value_folder("numbers"))
+
+    assert value == {"day": datetime.date(2024, 1, 2), "values": [1, 2, 3]}
+    assert RUN_STORE.recorded_version("model") == "2024-01-02T03.04.05.000Z"
+
+
+@pytest.mark.slow
+def test_a_hand_off_of_a_spark_frame_and_model_is_read():
+    script = f"""
+from kedro_airflow_k8s.runtime.handoffs import read_value
+value = read_value({RUN_STORE.value_folder("spark")!r})
+print(value["model"].transform(value["frame"]).collect())
+"""
+
+    rows = run(sys.executable, "-c", script).stdout
+
+    assert "[Row(x=0.7, name='a', nothing=None, high=1.0)]" in rows
+
+
+def test_the_payload_of_an_earlier_dag_runs(make_project, tmp_path):
+    project = make_project("""
+        def total(numbers, offset): return sum(numbers["values"]) + offset
+
+        pipeline = Pipeline([node(total, ["numbers", "params:offset"], "total", name="total")])
+    """)
+    store = str(shutil.copytree(V1 / "store", tmp_path / "store"))
+    payload = (V1 / "payload.json").read_text().replace("STORE", store)
+
+    run(sys.executable, "-m", "kedro_airflow_k8s.runtime", payload, cwd=project.path)
+
+    assert read_value(RunStore(store, "dag", "run").value_folder("total")) == 16
+    packed = base64.b64encode(zlib.compress(payload.encode())).decode()
+    assert decode([packed[:20], packed[20:]]) == decode([payload])
+
+
+def test_a_savepoint_is_found_listed_and_restored(tmp_path):
+    store = Store(str(V1 / "savepoints"))
+    (savepoint_id,) = store.ids("tiny", "first")
+    savepoint = store.read("tiny", "first", savepoint_id)
+
+    for name, output in savepoint.outputs.items():
+        for part, identity in output.files.items():
+            (tmp_path / name / part).parent.mkdir(parents=True, exist_ok=True)
+            with (tmp_path / name / part).open("wb") as copy:
+                store.fetch(savepoint, identity, copy)
+
+    assert read_value(str(tmp_path / "value")) == [1, 2]
+    assert (tmp_path / "file").read_text() == "text"
+    (entry,) = Inventory(store).entries
+    assert entry.last_used > entry.saved
+
+
+def test_a_savepoint_of_a_later_format_is_a_miss(tmp_path):
+    shutil.copytree(V1 / "savepoints", tmp_path, dirs_exist_ok=True)
+    (manifest,) = tmp_path.rglob("savepoint.json")
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+
+    with pytest.raises(Unusable, match="has format 99"):
+        Store(str(tmp_path)).read_folder(str(manifest.parent))

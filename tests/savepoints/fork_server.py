@@ -1,0 +1,85 @@
+"""Runs `kedro run` and the plugin's commands in forks of one process that has done the imports.
+
+A test of savepoints needs many runs of many tasks, and a new interpreter for each would spend nine
+tenths of its time importing. Each line of input is a command; each line of output its result.
+"""
+
+import gc
+import importlib
+import inspect
+import json
+import logging
+import os
+import sys
+import tempfile
+import traceback
+
+from kedro.framework.cli.project import run as kedro_run
+from kedro.framework.startup import bootstrap_project
+
+from kedro_airflow_k8s.cli import airflow_k8s
+from kedro_airflow_k8s.config import PluginConfig
+from kedro_airflow_k8s.local.processes import Processes
+from kedro_airflow_k8s.runtime.__main__ import main
+
+WARM = """
+    attrs requests kedro.validation.parameter_validator
+    pandas pyspark.sql kedro_datasets.json kedro_datasets.partitions kedro_datasets.text
+    kedro_airflow_k8s.cli.run_local kedro_airflow_k8s.compiler kedro_airflow_k8s.runtime.task
+    kedro_airflow_k8s.runtime.savepoints.check kedro_airflow_k8s.runtime.savepoints.share
+"""
+
+
+def in_a_fork(function):
+    """Its exit status and all that it printed."""
+    with tempfile.TemporaryFile() as output:
+        if not (pid := os.fork()):
+            os.dup2(output.fileno(), 1)
+            os.dup2(output.fileno(), 2)
+            try:
+                status = function()
+            except SystemExit as stop:
+                status = stop.code
+            except BaseException:
+                traceback.print_exc()
+                status = 1
+            sys.stdout.flush()
+            os._exit(status or 0)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        output.seek(0)
+        return status, output.read().decode()
+
+
+def run_task(self, payload):
+    def task():
+        # The command imported the project to plan it, but a task's process starts without it.
+        for name in [name for name in sys.modules if name.split(".")[0] == "tiny"]:
+            del sys.modules[name]
+        return main([payload.encode()])
+
+    status, output = in_a_fork(task)
+    print(output, end="", flush=True)
+    return not status
+
+
+def run_command(folder, arguments, variables):
+    os.chdir(folder)
+    os.environ.update(variables)
+    if arguments[0] == "kedro-run":
+        bootstrap_project(folder)
+        return kedro_run(arguments[1:])
+    return airflow_k8s(arguments)
+
+
+if __name__ == "__main__":
+    for module in WARM.split():
+        importlib.import_module(module)
+    # These fill caches that each fork would otherwise fill for itself.
+    PluginConfig.model_validate({"run_config": {}}).run_config.profiles  # noqa: B018
+    inspect.stack()
+    logging.disable(logging.WARNING)
+    Processes.run = run_task
+    gc.freeze()
+    for line in sys.stdin:
+        status, output = in_a_fork(lambda line=line: run_command(*json.loads(line)))
+        print(json.dumps({"status": status, "output": output}), flush=True)
