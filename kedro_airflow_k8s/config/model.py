@@ -22,6 +22,7 @@ from kedro_airflow_k8s.config.files import deep_merge
 from kedro_airflow_k8s.config.pods import PodTemplate, Profile, Secret, Volume
 from kedro_airflow_k8s.config.queues import Queue
 from kedro_airflow_k8s.config.scheduling import (
+    AssetName,
     Authentication,
     ExternalDependency,
     FailureHandler,
@@ -95,7 +96,7 @@ class RunConfig(Section):
     """The DAG's description."""
     cron_expression: Cron | None = "@daily"
     """The schedule; null means none."""
-    schedule_on_assets: list[str] = Field(default_factory=list)
+    schedule_on_assets: list[AssetName] = Field(default_factory=list)
     """Run when all of these are updated, in place of a cron line: asset URIs or dataset names."""
     start_date: Day = date(2024, 1, 1)
     """The first day of the schedule."""
@@ -145,13 +146,13 @@ class RunConfig(Section):
     """Messages to send when a task fails."""
     authentication: Authentication = Field(default_factory=Authentication)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _accept_the_documented_spelling(cls, data: Any) -> Any:
+    def _accept_the_documented_spelling(cls, data: Any, handler: Any) -> Any:
         if isinstance(data, dict) and "startup_time" in data:
             others = {key: value for key, value in data.items() if key != "startup_time"}
-            return {"startup_timeout": data["startup_time"], **others}
-        return data
+            data = {"startup_timeout": data["startup_time"], **others}
+        return handler(data)
 
     @classmethod
     def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:

@@ -26,14 +26,15 @@ from kedro_airflow_k8s.config.values import (
     amount,
     matching,
 )
-from kedro_airflow_k8s.errors import suggest
 
 _KINDS = ("cpu", "memory", "ephemeral-storage")
 
 
 def _resource_kind(kind: str) -> str:
     if kind not in _KINDS and not _is_device(kind):
-        raise ValueError(f"no kind of resource. {suggest(kind, [*_KINDS, 'nvidia.com/gpu'])}")
+        raise ValueError(
+            f"no kind of resource: write {', '.join(_KINDS)}, or a device such as nvidia.com/gpu"
+        )
     return kind
 
 

@@ -1,5 +1,6 @@
 """Settings that tie the DAG to the rest of Airflow: sensors, alerts and macros."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt
@@ -47,6 +48,30 @@ def _macro(name: str) -> str:
 
 
 Macro = Annotated[str, AfterValidator(_macro)]
+
+# Airflow's providers refuse a URI of these schemes, when the DAG is imported, in any other form.
+_URI_FORMS = {
+    **dict.fromkeys(("postgres", "postgresql", "redshift"), "host:port/database/schema/table"),
+    "bigquery": "project/dataset/table",
+}
+
+
+def _asset(name: str) -> str:
+    scheme, is_uri, rest = name.partition("://")
+    if not is_uri:
+        return name
+    # The message must not repeat the URI.
+    if re.match(r"[^/]*:.*@", rest) or "?" in rest:
+        raise ValueError("a URI is written into the DAG file: remove its login and query")
+    if not (rest.strip("/") and name.isascii() and len(name) <= 1400) or scheme == "airflow":
+        raise ValueError("Airflow refuses this URI: copy it from Airflow's list of assets")
+    form = _URI_FORMS.get(scheme)
+    if form and rest.rstrip("/").count("/") != form.count("/"):
+        raise ValueError(f"Airflow refuses this URI: write {scheme}://{form}")
+    return name
+
+
+AssetName = Annotated[str, AfterValidator(_asset)]
 
 
 class ExternalDependency(Section):

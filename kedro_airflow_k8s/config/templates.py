@@ -72,7 +72,7 @@ def _refuse_f_strings(text: str) -> None:
     if re.search(r"\{\{ *\}\}", text):
         raise ValueError(f"{_NO_F_STRING}: write {{}} for {{{{}}}}")
     # An expression inside a field must not hide the field.
-    if field := _PYTHON_FIELD.search(_JINJA.sub("...", re.sub(r"(?m)^ *#.*", "", text))):
+    if field := _PYTHON_FIELD.search(_JINJA.sub("...", re.sub(r"(?m)(^|\s)#.*", "", text))):
         name = field[1].lower()
         known = name in _DEFINITIONS or name in MACROS
         remedy = f"write {{{{ {name} }}}}" if known else "write its value, or a {{ Jinja }} one"

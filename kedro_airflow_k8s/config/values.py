@@ -58,7 +58,10 @@ def matching(pattern: str, remedy: str) -> AfterValidator:
 
     def check(value: str) -> str:
         if not regex.fullmatch(value):
-            raise ValueError(f"{value!r} is not {remedy}")
+            shown = (
+                re.sub(r"(?s)(?<=://).*(?=@)|(?<=\?).+", "***", value) if "://" in value else value
+            )
+            raise ValueError(f"{shown!r} is not {remedy}")
         return value
 
     return AfterValidator(check)

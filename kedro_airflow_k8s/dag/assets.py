@@ -1,6 +1,7 @@
 """Names persisted datasets as Airflow assets."""
 
-from urllib.parse import quote, urlsplit
+import re
+from urllib.parse import quote
 
 from kedro_airflow_k8s.dag.blueprint import SDK, Blueprint, present
 from kedro_airflow_k8s.dag.literals import Call
@@ -14,6 +15,8 @@ from kedro_airflow_k8s.planning.plan import Plan, Task
 _STORES = ("s3", "gs", "abfs", "abfss", "az", "wasbs", "hdfs", "oss", "dbfs")
 _SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _MAX_LENGTH = 1400
+# A secret key may hold any character, so after a colon everything up to the last @ is a login.
+_LOGIN = re.compile(r"[^/]*:.*@|[^/]*@", re.DOTALL)
 
 
 def lineage(blueprint: Blueprint, plan: Plan, task: Task) -> dict[str, list[Call]]:
@@ -39,17 +42,23 @@ def _assets(blueprint: Blueprint, plan: Plan, names: list[str]) -> list[Call]:
 
 def asset_uri(dataset: DatasetSpec, package: str) -> str:
     """A file in an object store goes by its URL, so that other DAGs can name it too."""
-    if dataset.place == "shared" and dataset.path and UNKNOWN not in dataset.path:
-        scheme, _, rest = dataset.path.partition("://")
-        scheme = _SPELLINGS.get(scheme, scheme)
-        # Everything up to an @ may be a login. Azure keeps the container's name there.
-        login, _, place = rest.partition("?")[0].rpartition("@")
-        if scheme in _STORES and (host := urlsplit(f"//{quote(place, safe='/:')}")).netloc:
-            container = (
-                f"/{login}" if scheme.startswith(("abfs", "wasb")) and login.isalnum() else ""
-            )
-            return _bounded(f"{scheme}://{host.netloc}{container}{host.path.rstrip('/')}")
-    return _bounded(f"kedro://{slug(package)}/{quote(base_name(dataset.name), safe='')}")
+    known = dataset.place == "shared" and dataset.path and UNKNOWN not in dataset.path
+    uri = store_uri(str(dataset.path)) if known else None
+    return uri or _bounded(f"kedro://{slug(package)}/{quote(base_name(dataset.name), safe='')}")
+
+
+def store_uri(url: str) -> str | None:
+    """One spelling of a URL in an object store, without its login and query."""
+    scheme, _, rest = url.partition("://")
+    scheme = _SPELLINGS.get(scheme, scheme)
+    login = match[0] if (match := _LOGIN.match(rest)) else ""
+    host, _, path = rest.removeprefix(login).partition("?")[0].partition("/")
+    if scheme not in _STORES or not re.fullmatch(r"(?a)[-\w.]+(:\d+)?", host):
+        return None
+    # Azure keeps the container's name where a login would be.
+    if scheme.startswith(("abfs", "wasb")) and re.fullmatch(r"[a-z0-9-]+@", login):
+        path = f"{login[:-1]}/{path}"
+    return _bounded(f"{scheme}://{host}/{quote(path, safe='/:@=')}".rstrip("/"))
 
 
 def _bounded(uri: str) -> str:

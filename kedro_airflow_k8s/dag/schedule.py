@@ -1,12 +1,12 @@
 """When the DAG runs: its schedule, and the other DAGs that it waits for."""
 
 from datetime import date, timedelta
+from urllib.parse import unquote
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.dag.assets import asset, asset_uri
+from kedro_airflow_k8s.dag.assets import asset, asset_uri, store_uri
 from kedro_airflow_k8s.dag.blueprint import Blueprint, present
 from kedro_airflow_k8s.dag.literals import Call
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.names import base_name, digest
 from kedro_airflow_k8s.planning.plan import Plan
@@ -33,8 +33,14 @@ def _moment(day: date, zone: str, **time: int) -> Call:
 def _trigger_uri(name: str, plan: Plan) -> str:
     package = plan.snapshot.package_name
     if "://" in name:
-        uri = asset_uri(DatasetSpec(name, "", "shared", name), package)
-        return name if uri.startswith("kedro://") else uri
+        uri = store_uri(unquote(name)) or name
+        outputs = (plan.datasets[output] for task in plan.tasks for output in task.outputs)
+        if any(each.place != "memory" and asset_uri(each, package) == uri for each in outputs):
+            raise PluginError(
+                f"run_config.schedule_on_assets: the pipeline '{plan.snapshot.pipeline}' writes "
+                f"{uri} itself, so each run would start another. Remove it."
+            )
+        return uri
     written = {base_name(name) for task in plan.tasks for name in task.outputs}
     inputs = {
         base_name(dataset.name): dataset
