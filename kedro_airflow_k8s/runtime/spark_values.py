@@ -1,66 +1,97 @@
 """Writes and reads Spark frames and models, which cannot be pickled, in Spark's own formats."""
 
 import importlib
-import json
 from functools import cache
 from typing import Any
 
+from kedro_airflow_k8s.runtime.spark_frames import read_frame, write_frame
+
+_KINDS = {
+    "pyspark.pandas.frame.DataFrame": "pandas-on-spark",
+    "pyspark.pandas.series.Series": "pandas-on-spark series",
+    "pyspark.sql.dataframe.DataFrame": "frame",
+    "pyspark.sql.connect.dataframe.DataFrame": "frame",
+    "pyspark.ml.pipeline.PipelineModel": "pipeline",
+    "pyspark.ml.util.MLWritable": "model",
+}
+# What pandas-on-Spark knows beyond the Spark frame. Its public `to_spark` would turn categories
+# into their codes, and lose the names of levels.
+_LAYOUT = ("index_names", "index_fields", "column_labels", "data_fields", "column_label_names")
+
 
 def is_spark_value(value: Any) -> bool:
-    return _kind(value.__class__) is not None
+    kind = _kind(value.__class__)
+    # With a stage in plain Python, the pipeline is pickled, and its other stages come back here.
+    return all(map(is_spark_value, value.stages)) if kind == "pipeline" else kind is not None
 
 
 @cache
 def _kind(cls: type) -> str | None:
-    names = {f"{base.__module__}.{base.__name__}" for base in getattr(cls, "__mro__", ())}
-    if "pyspark.pandas.frame.DataFrame" in names:
-        return "pandas-on-spark"
-    if names & {"pyspark.sql.dataframe.DataFrame", "pyspark.sql.connect.dataframe.DataFrame"}:
-        return "frame"
-    return "model" if "pyspark.ml.util.MLWritable" in names else None
+    names = (f"{base.__module__}.{base.__name__}" for base in getattr(cls, "__mro__", ()))
+    return next((_KINDS[name] for name in names if name in _KINDS), None)
 
 
 def write(value: Any, url: str) -> dict[str, Any]:
     """Returns what `read` needs to know."""
     kind = _kind(type(value))
-    if kind == "model":
-        value.write().overwrite().save(_for_spark(url))
-        return {"kind": kind, "module": type(value).__module__, "class": type(value).__name__}
-    about: dict[str, Any] = {"kind": kind}
-    if kind == "pandas-on-spark":
-        index = [f"__index_{level}__" for level in range(value.index.nlevels)]
-        about |= {"index": index, "names": list(value.index.names), "labels": value.columns}
-        value = value.to_spark(index_col=index)
-    # Parquet refuses repeated column names, which joins leave behind, and columns of only nulls.
-    from pyspark.sql.functions import col
-
-    plain = value.toDF(*(f"c{i}" for i in range(len(value.columns))))
-    voids = [field.name for field in plain.schema if field.dataType.typeName() == "void"]
-    plain = plain.withColumns({name: col(name).cast("boolean") for name in voids})
-    plain.write.mode("overwrite").parquet(_for_spark(url))
-    return about | {"schema": value.schema.json()}
+    url = for_spark(url, _session())
+    if kind in ("model", "pipeline"):
+        value.write().overwrite().save(url)
+        return {"kind": "model", "module": type(value).__module__, "class": type(value).__name__}
+    if kind == "frame":
+        return {"kind": kind, **write_frame(value, url)}
+    internal = value._internal.resolved_copy
+    index, data = internal.index_spark_column_names, internal.data_spark_column_names
+    frame = internal.spark_frame.select(*internal.index_spark_columns, *internal.data_spark_columns)
+    layout = {name: getattr(internal, name) for name in _LAYOUT}
+    return {"kind": kind, "index": index, "data": data, "layout": layout, **write_frame(frame, url)}
 
 
 def read(about: dict[str, Any], url: str) -> Any:
-    from pyspark.sql import SparkSession
-    from pyspark.sql.functions import col, lit
-
-    spark = SparkSession.builder.getOrCreate()
+    spark = _session()
+    url = for_spark(url, spark)
     if about["kind"] == "model":
-        model_class = getattr(importlib.import_module(about["module"]), about["class"])
-        return model_class.load(_for_spark(url))
-    columns = [
-        (lit(None) if field["type"] == "void" else col(f"c{i}")).alias(
-            field["name"], metadata=field["metadata"]
-        )
-        for i, field in enumerate(json.loads(about["schema"])["fields"])
-    ]
-    frame = spark.read.parquet(_for_spark(url)).select(columns)
-    if about["kind"] == "pandas-on-spark":
-        frame = frame.pandas_api(index_col=about["index"])
-        frame.index.names, frame.columns = about["names"], about["labels"]
-    return frame
+        return getattr(importlib.import_module(about["module"]), about["class"]).load(url)
+    frame = read_frame(spark, about, url)
+    if about["kind"] == "frame":
+        return frame
+    from pyspark.pandas import DataFrame
+    from pyspark.pandas.internal import InternalFrame
+    from pyspark.pandas.series import first_series
+    from pyspark.pandas.utils import scol_for
+
+    internal = InternalFrame(
+        frame,
+        index_spark_columns=[scol_for(frame, name) for name in about["index"]],
+        data_spark_columns=[scol_for(frame, name) for name in about["data"]],
+        **about["layout"],
+    )
+    whole = DataFrame(internal)
+    return whole if about["kind"] == "pandas-on-spark" else first_series(whole)
 
 
-def _for_spark(url: str) -> str:
-    return f"file://{url}" if url.startswith("/") else url
+def for_spark(url: str, spark: Any) -> str:
+    """An fsspec URL as Hadoop spells it."""
+    if url.startswith("/"):
+        # Without a scheme, a cluster would take it for a path on HDFS.
+        return f"file://{url}"
+    scheme, _, rest = url.partition("://")
+    if scheme == "s3" and not _serves(spark, "s3"):
+        return f"s3a://{rest}"
+    return f"gs://{rest}" if scheme == "gcs" else url
+
+
+def _serves(spark: Any, scheme: str) -> bool:
+    """EMR has a file system for s3://, and plain Hadoop only one for s3a://."""
+    try:
+        return bool(spark.sparkContext._jsc.hadoopConfiguration().get(f"fs.{scheme}.impl"))
+    except (AttributeError, NotImplementedError):
+        # Spark Connect shows nothing of the JVM.
+        return False
+
+
+def _session() -> Any:
+    """The project's session. If its hook builds one later, that takes this one over."""
+    from pyspark.sql import SparkSession
+
+    return SparkSession.builder.getOrCreate()

@@ -1,0 +1,101 @@
+"""Keeps a Spark frame in Parquet, with what Parquet and Spark's reader would lose."""
+
+import json
+import re
+from functools import reduce
+from typing import Any
+from urllib.parse import unquote
+
+# Up to here, a scan for each file is cheap to plan.
+_SEPARATE_FILES = 64
+
+
+def write_frame(frame: Any, url: str) -> dict[str, Any]:
+    """Returns what `read_frame` needs to know."""
+    from pyspark.sql.functions import col, lit
+
+    # Parquet refuses repeated column names, which joins leave behind, and the type of a bare null.
+    plain = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
+    columns = [
+        col(field.name).cast(_without_voids(field.dataType))
+        if _has_void(field.dataType)
+        else col(field.name)
+        for field in plain.schema
+    ]
+    plain = plain.select(columns or [lit(True).alias("row")])
+    plain.write.mode("overwrite").parquet(url)
+    return {"schema": frame.schema.json(), "stored": plain.schema.json(), "sorted": _sorted(frame)}
+
+
+def read_frame(spark: Any, about: dict[str, Any], url: str) -> Any:
+    from pyspark.sql.functions import col
+    from pyspark.sql.types import StructType
+
+    schema, stored = (StructType.fromJson(json.loads(about[key])) for key in ("schema", "stored"))
+    frame = spark.read.schema(stored).parquet(url)
+    # Spark reads the largest file first, and joins small ones. That would change the order of the
+    # rows, and with their partitions the outcome of a seeded `sample` or `randomSplit`.
+    names = sorted(unquote(file.rpartition("/")[2]) for file in frame.inputFiles())
+    if 1 < len(names) <= _SEPARATE_FILES:
+        parts = (spark.read.schema(stored).parquet(f"{url}/{name}") for name in names)
+        frame = reduce(lambda earlier, later: earlier.union(later), parts)
+    elif len(names) > 1 and about["sorted"]:
+        frame = frame.orderBy("_metadata.file_name", "_metadata.row_index")
+    return frame.select(
+        [
+            _with_voids(col(f"c{i}"), field.dataType).alias(field.name, metadata=field.metadata)
+            for i, field in enumerate(schema)
+        ]
+    )
+
+
+def _sorted(frame: Any) -> bool:
+    """Whether the order of the rows may have been asked for."""
+    try:
+        plan = frame._jdf.queryExecution().analyzed().toString()
+    except AttributeError:
+        # Spark Connect shows no plan.
+        return True
+    return bool(re.search(r"\bSort\b", plan))
+
+
+def _has_void(kind: Any) -> bool:
+    return bool(_without_voids(kind) != kind)
+
+
+def _without_voids(kind: Any) -> Any:
+    from pyspark.sql import types
+
+    if isinstance(kind, types.NullType):
+        return types.BooleanType()
+    if isinstance(kind, types.ArrayType):
+        return types.ArrayType(_without_voids(kind.elementType), kind.containsNull)
+    if isinstance(kind, types.MapType):
+        key, value = _without_voids(kind.keyType), _without_voids(kind.valueType)
+        return types.MapType(key, value, kind.valueContainsNull)
+    if isinstance(kind, types.StructType):
+        return types.StructType(
+            [
+                types.StructField(f.name, _without_voids(f.dataType), f.nullable, f.metadata)
+                for f in kind
+            ]
+        )
+    return kind
+
+
+def _with_voids(column: Any, kind: Any) -> Any:
+    """Nothing can be cast to void, so the value is built again."""
+    from pyspark.sql import functions as f
+    from pyspark.sql import types
+
+    if not _has_void(kind):
+        return column
+    if isinstance(kind, types.ArrayType):
+        return f.transform(column, lambda item: _with_voids(item, kind.elementType))
+    if isinstance(kind, types.MapType):
+        keyed = f.transform_keys(column, lambda key, _: _with_voids(key, kind.keyType))
+        return f.transform_values(keyed, lambda _, value: _with_voids(value, kind.valueType))
+    if isinstance(kind, types.StructType):
+        fields = [_with_voids(column[each.name], each.dataType).alias(each.name) for each in kind]
+        return f.when(column.isNotNull(), f.struct(*fields))
+    return f.lit(None)
