@@ -1,21 +1,122 @@
 """Settings of the Spark back ends."""
 
-from typing import Annotated, Literal
+from datetime import timedelta
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from kedro_airflow_k8s.config.values import Section
+from kedro_airflow_k8s.config.spark_emr import Emr
+from kedro_airflow_k8s.config.spark_kubernetes import KubernetesCluster, SparkConf
+from kedro_airflow_k8s.config.values import Duration, PassThrough, Section, Text, matching
+from kedro_airflow_k8s.config.yaml_reader import typed
+from kedro_airflow_k8s.errors import PluginError
 
-_ALIASES = {"none": "local"}
+_ALIASES = {"none": "local", "kubernetes": "k8s"}
+_BUILT_IN = ("local", "k8s", "kubernetes", "operator", "emr", "dataproc")
+_ON_KUBERNETES = ("k8s", "operator")
 
 
 class Spark(Section):
-    type: Annotated[
-        Literal["local"], BeforeValidator(lambda name: _ALIASES.get(str(name), name))
-    ] = "local"
-    """Where Spark groups run."""
+    """Where Spark groups run, and on what."""
+
+    type: Literal["local", "k8s", "operator", "emr", "dataproc", "custom"] = Field(
+        default="local",
+        json_schema_extra={"enum": [*_BUILT_IN, "none", "custom"]},
+    )
+    """The back end. `local` runs Spark inside the task's own pod."""
+    conf: SparkConf = Field(default_factory=dict)
+    """Spark properties for every job. They win over the project's own."""
+    cluster_config: KubernetesCluster | dict[str, Any] = Field(default_factory=dict)
+    """On Kubernetes, the keys below. Otherwise it is passed to EMR, Dataproc or the factory."""
+    cluster_name: Text | None = None
+    """How the names of the clusters that runs create begin; by default the DAG's id."""
+    existing_cluster: Text | None = None
+    """The name or id of a running cluster to use. None is then created or ended."""
+    region: Text | None = None
+    """The region of EMR or Dataproc."""
+    project_id: Text | None = None
+    """The Google Cloud project; unset takes that of the connection."""
+    conn_id: str | None = None
+    """The Airflow connection to the cloud; unset uses `aws_default` or `google_cloud_default`."""
+    artifacts_path: Text | None = None
+    """The folder that the packaged project is uploaded to, which the cluster reads."""
+    upload_options: PassThrough = Field(default_factory=dict)
+    """Options for each upload there, such as S3's `ServerSideEncryption`."""
+    user_init_path: str | None = None
+    """A shell fragment, relative to the source folder, that runs before the project's install."""
+    user_post_init_path: str | None = None
+    """A shell fragment that runs after it."""
+    python: str | None = None
+    """The cluster's interpreter; unset takes its first Python that is 3.10 or newer."""
+    idle_timeout: Duration = timedelta(hours=1)
+    """A created cluster ends itself after this long without a job."""
+    poll_interval: Duration = timedelta(seconds=30)
+    """How often Airflow asks the cloud about a cluster or a job."""
+    operator_factory: (
+        Annotated[str, matching(r"\w+(\.\w+)+", "a class such as my_project.spark.Factory")] | None
+    ) = None
+    """The `SparkOperatorFactoryBase` subclass of `type: custom`."""
+    emr: Emr = Field(default_factory=Emr)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _resolve_the_type(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        name = str(data.get("type") or "none")
+        if data.get("operator_factory") and name not in _BUILT_IN:
+            name = "custom"
+        return data | {"type": _ALIASES.get(name, name)}
+
+    @field_validator("cluster_config", mode="wrap")
+    @classmethod
+    def _suit_the_type(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
+        if info.data.get("type") in _ON_KUBERNETES:
+            return KubernetesCluster.model_validate(value)
+        if not isinstance(value, dict):
+            raise ValueError("expected keys and values here")
+        return typed(value)
+
+    @model_validator(mode="after")
+    def _has_usable_times(self) -> "Spark":
+        least = 5 if self.type == "dataproc" else 1
+        if not timedelta(minutes=least) <= self.idle_timeout <= timedelta(days=7):
+            raise ValueError(f"`idle_timeout` must lie between {least}m and 7d")
+        if not self.poll_interval:
+            raise ValueError("`poll_interval` must be 1s or more")
+        return self
 
     @property
     def reach(self) -> Literal["pod", "pods", "remote"]:
         """Where a Spark task runs: in its pod, in several pods, or outside Kubernetes."""
-        return "pod"
+        if self.type == "local":
+            return "pod"
+        return "pods" if self.type in _ON_KUBERNETES else "remote"
+
+    @property
+    def kubernetes(self) -> KubernetesCluster:
+        given = self.cluster_config
+        return given if isinstance(given, KubernetesCluster) else KubernetesCluster()
+
+    @property
+    def pass_through(self) -> dict[str, Any]:
+        return self.cluster_config if isinstance(self.cluster_config, dict) else {}
+
+    @property
+    def given_conf(self) -> dict[str, str]:
+        """The Spark properties that the settings spell out."""
+        return self.conf | self.kubernetes.conf
+
+    @property
+    def service_account(self) -> str | None:
+        """The driver's own service account on Kubernetes."""
+        key = "spark.kubernetes.authenticate.driver.serviceAccountName"
+        return self.given_conf.get(key) or self.kubernetes.service_account_name
+
+    def required(self, key: str) -> str:
+        if not (value := getattr(self, key)):
+            raise PluginError(
+                f"`run_config.spark.{key}` is not set, and the {self.type} back end needs it. "
+                "Add it to airflow-k8s.yaml."
+            )
+        return str(value)

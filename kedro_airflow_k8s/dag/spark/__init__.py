@@ -1,24 +1,46 @@
-"""The Spark back ends: one module for each, behind one function."""
+"""The Spark back ends. Each is a module whose `operators` function is a `Backend`."""
 
 from collections.abc import Mapping
 
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.dag.blueprint import Blueprint, Operator
-from kedro_airflow_k8s.dag.pods import pod_operator
+from kedro_airflow_k8s.dag.spark import custom, dataproc, emr, k8s, local, operator
+from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE, Backend, SparkWork
 from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.runtime.spec import TaskSpec
+
+_BACKENDS: dict[str, Backend] = {
+    "local": local.operators,
+    "k8s": k8s.operators,
+    "operator": operator.operators,
+    "emr": emr.operators,
+    "dataproc": dataproc.operators,
+    "custom": custom.operators,
+}
 
 
 def add_spark_tasks(
-    blueprint: Blueprint, plan: Plan, config: PluginConfig, specs: Mapping[str, TaskSpec]
+    blueprint: Blueprint,
+    plan: Plan,
+    config: PluginConfig,
+    specs: Mapping[str, TaskSpec],
+    project: Project,
 ) -> None:
-    tasks = [task for task in plan.tasks if task.kind == "pyspark"]
+    tasks = tuple(task for task in plan.tasks if task.kind == "pyspark")
     if not tasks:
         return
+    work = SparkWork(blueprint, plan, config, project, tasks, specs)
+    made = _BACKENDS[work.spark.type](work)
     for task in tasks:
-        call = pod_operator(blueprint, plan, config.run_config, task, specs[task.id])
-        blueprint.operators[task.id] = Operator(call, "kedro", list(task.upstream))
-    blueprint.add_empty("create-spark-cluster")
-    blueprint.add_empty("delete-spark-cluster")
-    blueprint.order(["create-spark-cluster"], [task.id for task in tasks])
-    blueprint.order([task.id for task in tasks], ["delete-spark-cluster"])
+        blueprint.operators[task.id] = Operator(made.jobs[task.id], "kedro", list(task.upstream))
+    for task_id, call in ((CREATE, made.create), (DELETE, made.delete)):
+        if call:
+            blueprint.operators[task_id] = Operator(call)
+        else:
+            blueprint.add_empty(task_id)
+    ids = [task.id for task in tasks]
+    blueprint.order([CREATE], ids)
+    # Every edge is direct. A failure elsewhere ends the last Spark task at once, as
+    # upstream_failed, while an earlier one may still run or the cluster still be starting.
+    blueprint.order([*ids, CREATE] if made.delete else ids, [DELETE])

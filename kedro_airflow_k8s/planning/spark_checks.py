@@ -1,0 +1,70 @@
+"""Checks for settings that the chosen Spark back end cannot honour."""
+
+from collections.abc import Iterator
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.planning.plan import Finding, Plan
+
+_STORES = {"emr": ("s3://",), "dataproc": ("gs://",)}
+_POD_SETTINGS = ("node_selectors", "tolerations", "affinity", "volumes", "image")
+
+
+def check_settings(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    tasks = [task for task in plan.tasks if task.kind == "pyspark"]
+    spark = run.spark
+    if not tasks:
+        return
+    if spark.reach == "pods":
+        yield from _on_kubernetes(run)
+    if spark.reach != "remote":
+        return
+    placed = [
+        task.id
+        for task in tasks
+        if (name := task.group.placement.profile) != "__default__"
+        and any(getattr(run.resources[name], key) for key in _POD_SETTINGS)
+    ]
+    if placed:
+        yield Finding(
+            f"The tasks {some(placed)} run on {spark.type}, where a profile's image, volumes and "
+            "placement do not apply. Describe the cluster under `run_config.spark`."
+        )
+    if run.storage.url and "://" not in run.storage.url.removeprefix("file://"):
+        yield Finding(
+            f"`storage.url` is the folder {run.storage.url}, which every pod and every machine "
+            f"of the {spark.type} cluster must mount. Otherwise use an object store."
+        )
+    schemes = _STORES.get(spark.type)
+    if schemes and spark.artifacts_path and not spark.artifacts_path.startswith(schemes):
+        yield Finding(
+            f"{spark.type} reads its scripts from {schemes[0]}, and `spark.artifacts_path` is "
+            f"{spark.artifacts_path}. Point it at a bucket."
+        )
+
+
+def _on_kubernetes(run: RunConfig) -> Iterator[Finding]:
+    conf = run.spark.given_conf
+    if run.spark.kubernetes.run_script:
+        yield Finding(
+            "`spark.cluster_config.run_script` is not used: the plugin's runtime starts the "
+            "nodes. Remove the key, and move what else the script does into a hook."
+        )
+    if conf.get("spark.kubernetes.namespace", run.namespace) != run.namespace:
+        yield Finding(
+            "spark.kubernetes.namespace differs from `run_config.namespace`, but executors must "
+            "run beside their driver and the run's volume. Remove the property.",
+            fatal=True,
+        )
+    prefix, heeded = "spark.kubernetes.driver.", ("request.cores", "limit.cores")
+    idle = [
+        key
+        for key in conf
+        if key.startswith((prefix, "spark.kubernetes.driverEnv."))
+        and key.removeprefix(prefix) not in heeded
+    ]
+    if idle and run.spark.type == "k8s":
+        yield Finding(
+            f"Airflow makes the driver's pod, so Spark cannot apply {some(idle)}. Use the keys of "
+            "`spark.cluster_config`, a profile or a pod template."
+        )

@@ -1,0 +1,146 @@
+"""`python -m kedro_airflow_k8s.runtime.spark_driver PAYLOAD...`: a task as Spark's driver.
+
+KEDRO_SPARK holds a JSON object:
+
+    format      1
+    conf        Spark properties, which win over the project's own
+    executor    the template of executor pods, when this pod is to start them
+    variables   names of environment variables that Python workers need too
+    project     an archive of the installed project, when the executors' machines lack it
+"""
+
+import inspect
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Mapping
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from kedro_airflow_k8s.runtime.__main__ import main as run_task
+
+FORMAT = 1
+_MAX_PREFIX = 47
+
+
+def main(arguments: list[str]) -> int:
+    settings = json.loads(os.environ.pop("KEDRO_SPARK", "{}"))
+    if settings.get("format", FORMAT) > FORMAT:
+        print("Error: The image is too old for this DAG. Rebuild it with the plugin's version.")
+        return 1
+    conf = settings.get("conf", {})
+    with tempfile.TemporaryDirectory() as folder:
+        if "executor" in settings:
+            template = Path(folder, "executor.json")
+            template.write_text(
+                json.dumps({"apiVersion": "v1", "kind": "Pod"} | settings["executor"])
+            )
+            conf = _from_this_pod(template) | conf
+        try:
+            conf = conf | _from_spark_submit()
+            if "project" in settings and not re.match(r"local(\[|$)", conf.get("spark.master", "")):
+                conf = _sending(settings["project"], conf)
+            _impose(conf, {name: os.environ[name] for name in settings.get("variables", [])})
+        except ImportError as error:
+            print(f"Error: A Spark task needs pyspark and a Java runtime in its image: {error}.")
+            return 1
+        return run_task(arguments)
+
+
+def _from_spark_submit() -> dict[str, str]:
+    """If spark-submit started this process, it has chosen the master."""
+    from pyspark import SparkConf, SparkContext
+
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        return {}
+    SparkContext._ensure_initialized()
+    submitted = SparkConf()
+    keys = ("spark.master", "spark.submit.deployMode")
+    return {key: value for key in keys if (value := submitted.get(key))}
+
+
+def _sending(archive: str, conf: dict[str, str]) -> dict[str, str]:
+    os.environ["PYSPARK_PYTHON"] = "./kedro-project/.venv/bin/python"
+    archives = filter(None, [conf.get("spark.archives"), f"file://{archive}#kedro-project"])
+    return conf | {"spark.archives": ",".join(archives)}
+
+
+def _impose(conf: Mapping[str, str], variables: dict[str, str]) -> None:
+    """Lay `conf` over the settings of the SparkContext, whoever comes to build it.
+
+    The project's hook builds the session, so that its settings apply, also those that Spark reads
+    only at its start. Such hooks often name a local master, and Spark has no way to overrule them.
+    """
+    from pyspark import SparkConf, SparkContext
+
+    original = SparkContext.__init__
+
+    @wraps(original)
+    def initialise(*args: Any, **kwargs: Any) -> None:
+        call = inspect.signature(original).bind(*args, **kwargs)
+        own = call.arguments["conf"] = call.arguments.get("conf") or SparkConf()
+        for key, value in conf.items():
+            own.set(key, value)
+        if "spark.master" in conf:
+            call.arguments["master"] = None
+        if conf.get("spark.master", "").startswith("k8s:"):
+            # Spark may take this for a JVM job, and would leave Python's workers only 10%.
+            own.setIfMissing("spark.executor.memoryOverheadFactor", "0.4")
+            if not _is_dynamic(own):
+                own.setIfMissing("spark.executor.instances", "1")
+            # By now Kedro has put the project's source there, which a UDF's worker must import.
+            own.setIfMissing("spark.executorEnv.PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+        # As properties, the values would show in Spark's UI and event log.
+        call.arguments["environment"] = (call.arguments.get("environment") or {}) | variables
+        original(*call.args, **call.kwargs)
+
+    SparkContext.__init__ = initialise
+    _overrule_builders(conf)
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+
+
+def _overrule_builders(conf: Mapping[str, str]) -> None:
+    """A builder applies its own SQL settings to the session again, after the context is built."""
+    from pyspark.sql import SparkSession
+
+    original = SparkSession.Builder.getOrCreate
+
+    @wraps(original)
+    def get_or_create(builder: Any) -> Any:
+        builder._options = {k: v for k, v in builder._options.items() if k not in conf}
+        return original(builder)
+
+    SparkSession.Builder.getOrCreate = get_or_create
+
+
+def _is_dynamic(conf: Any) -> bool:
+    return bool(conf.get("spark.dynamicAllocation.enabled", "").lower() == "true")
+
+
+def _from_this_pod(template: Path) -> dict[str, str]:
+    name, address = os.environ["KEDRO_POD_NAME"], os.environ["KEDRO_POD_IP"]
+    server = _in_url(os.environ["KUBERNETES_SERVICE_HOST"])
+    # The end of the pod's name is random, which keeps runs and tries apart.
+    prefix = name if len(name) <= _MAX_PREFIX else f"{name[:38].rstrip('-.')}-{name[-8:]}"
+    return {
+        "spark.master": f"k8s://https://{server}:{os.environ['KUBERNETES_SERVICE_PORT']}",
+        "spark.submit.deployMode": "client",
+        "spark.driver.host": _in_url(address),
+        "spark.driver.bindAddress": _in_url(address),
+        "spark.kubernetes.namespace": os.environ["KEDRO_POD_NAMESPACE"],
+        # This makes the pod the owner of its executors, so that they are deleted with it.
+        "spark.kubernetes.driver.pod.name": name,
+        "spark.kubernetes.executor.podNamePrefix": prefix.replace(".", "-"),
+        "spark.kubernetes.executor.podTemplateFile": str(template),
+    }
+
+
+def _in_url(address: str) -> str:
+    return f"[{address}]" if ":" in address else address
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

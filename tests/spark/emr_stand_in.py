@@ -1,0 +1,125 @@
+"""moto's EMR and S3 on loopback, with what moto lacks: steps that run, end and can be cancelled."""
+
+import json
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import boto3
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.core.responses import ActionResult
+from moto.emr.exceptions import ValidationException
+from moto.emr.models import emr_backends
+from moto.emr.responses import ElasticMapReduceResponse as Api
+from moto.s3.models import s3_backends
+from moto.server import ThreadedMotoServer
+
+from tests.spark.machine import Machine
+
+REGION = "eu-west-1"
+
+
+class Emr:
+    """`outcomes` are the states that the next steps go to. When they run out, steps really run.
+
+    A call named in `lose_answers` takes effect, but once reports an error.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._exit = ExitStack()
+        self.outcomes: list[str] = []
+        self.lose_answers: set[str] = set()
+        self.requests: list[dict] = []
+        self.commands: list[list[str]] = []
+        self.logs: list[str] = []
+
+    def __enter__(self) -> "Emr":
+        for backends in (emr_backends, s3_backends):
+            backends.reset()
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        self._exit.callback(server.stop)
+        url = "http://{}:{}".format(*server.get_host_and_port())
+        connection = {"conn_type": "aws", "extra": {"endpoint_url": url}}
+        self.env = {"AWS_ENDPOINT_URL": url, "AIRFLOW_CONN_AWS_DEFAULT": json.dumps(connection)}
+        self.client = boto3.client("emr", region_name=REGION, endpoint_url=url)
+        self.s3 = boto3.client("s3", region_name="us-east-1", endpoint_url=url)
+        self.s3.create_bucket(Bucket="bucket")
+        self.machine = Machine(self._folder, AWS_ENDPOINT_URL=url)
+        self._scripts: dict[str, list[str]] = {}
+        self._after("run_job_flow", self._created)
+        self._after("add_job_flow_steps", self._submitted)
+        cancel = mock.patch.object(Api, "cancel_steps", lambda api: self._cancel(api), create=True)
+        self._exit.enter_context(cancel)
+        return self
+
+    def __exit__(self, *error) -> None:
+        self._exit.close()
+
+    @property
+    def clusters(self) -> list:
+        return list(emr_backends[DEFAULT_ACCOUNT_ID][REGION].clusters.values())
+
+    def states(self) -> list[tuple[str, list[str]]]:
+        """Of each cluster, and of its steps."""
+        return [(each.state, [step.state for step in each.steps]) for each in self.clusters]
+
+    def keys(self) -> list[str]:
+        return [each["Key"] for each in self.s3.list_objects_v2(Bucket="bucket")["Contents"]]
+
+    def start_cluster(self, name: str, **more) -> str:
+        """As somebody else would."""
+        machines = {"MasterInstanceType": "m5.xlarge", "KeepJobFlowAliveWhenNoSteps": True}
+        machines |= {"SlaveInstanceType": "m5.xlarge", "InstanceCount": 1}
+        request = {"ReleaseLabel": "emr-7.5.0", "JobFlowRole": "a", "ServiceRole": "b", **more}
+        return self.client.run_job_flow(Name=name, Instances=machines, **request)["JobFlowId"]
+
+    def _after(self, name: str, observe) -> None:
+        original = getattr(Api, name)
+
+        def call(api):
+            answer = original(api)
+            observe(json.loads(api.body))
+            if name in self.lose_answers:
+                self.lose_answers.remove(name)
+                raise ValidationException("The answer was lost")
+            return answer
+
+        self._exit.enter_context(mock.patch.object(Api, name, call))
+
+    def _created(self, request: dict) -> None:
+        self.requests.append(request)
+        actions = request.get("BootstrapActions", [])
+        self._scripts[self.clusters[-1].id] = [a["ScriptBootstrapAction"]["Path"] for a in actions]
+
+    def _submitted(self, request: dict) -> None:
+        cluster = next(each for each in self.clusters if each.id == request["JobFlowId"])
+        (step,) = (each["HadoopJarStep"] for each in request["Steps"])
+        assert step["Jar"] == "command-runner.jar"
+        assert len("".join(step["Args"])) < 10_240
+        self.commands.append(step["Args"])
+        if self.outcomes:
+            cluster.steps[-1].state = self.outcomes.pop(0)
+        else:
+            work = (self._scripts[cluster.id], cluster.steps[-1], step["Args"])
+            threading.Thread(target=self._run, args=work, daemon=True).start()
+
+    def _run(self, scripts: list[str], step, command: list[str]) -> None:
+        try:
+            for script in scripts:
+                self.machine.prepare(script)
+            assert command[0] == "spark-submit"
+            result = self.machine.submit(*command[1:])
+            self.logs.append(result.output)
+            step.state = "FAILED" if result.returncode else "COMPLETED"
+        except Exception as error:
+            self.logs.append(str(error))
+            step.state = "FAILED"
+
+    def _cancel(self, api) -> ActionResult:
+        for step in api.backend.clusters[api._get_param("ClusterId")].steps:
+            if step.id in api._get_param("StepIds") and step.state in ("PENDING", "RUNNING"):
+                step.state = "CANCELLED"
+        return ActionResult({})

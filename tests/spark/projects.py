@@ -1,0 +1,66 @@
+"""The Spark project that the back ends are tried with, and what it must report."""
+
+import json
+import re
+
+# One Spark group, which a profile cuts in two in the pipeline `split`. The job's log says what the
+# driver and an executor saw.
+ONLY_SPARK = """
+    import json, os
+    from pyspark.sql import DataFrame, SparkSession
+
+    def make(count) -> DataFrame:
+        return SparkSession.getActiveSession().range(0, count, 1, 1)
+
+    def on_executor(_):
+        return os.environ.get("GREETING")
+
+    def tell(numbers: DataFrame):
+        if os.path.exists(os.environ.get("TRIPWIRE", "")):
+            raise ValueError("tripped")
+        spark = numbers.sparkSession
+        report = {
+            "rows": numbers.count(),
+            "master": spark.sparkContext.master.partition(":")[0],
+            "hook": spark.conf.get("spark.sql.shuffle.partitions"),
+            "conf": spark.conf.get("spark.sql.session.timeZone"),
+            "driver": os.environ.get("GREETING"),
+            "executor": numbers.rdd.map(on_executor).first(),
+        }
+        print("Report:", json.dumps(report), flush=True)
+
+    def both(tags):
+        return Pipeline([
+            node(make, "params:count", "numbers", name="make"),
+            node(tell, "numbers", None, name="tell", tags=tags),
+        ])
+
+    pipelines = {"__default__": both([]), "split": both(["resources.other"])}
+"""
+# As in Kedro's starters, with the master that people add for their own machine.
+HOOKS = """
+    class Hooks:
+        @hook_impl
+        def after_context_created(self):
+            from pyspark.sql import SparkSession
+
+            SparkSession.builder.master("local[1]").config(map={
+                "spark.sql.shuffle.partitions": "3",
+                "spark.sql.session.timeZone": "Asia/Tokyo",
+                "spark.ui.enabled": "false",
+            }).getOrCreate()
+"""
+GREETING = "$(HOME) costs $$5 {{ each }}"
+CONF = {"spark.sql.session.timeZone": "Europe/Warsaw"}
+SMALL_PODS = {"requests": {"cpu": "50m"}, "limits": {"memory": "600m"}}
+
+
+def report_in(log: str) -> dict:
+    (start,) = (match.end() for match in re.finditer("Report: ", log))
+    return json.JSONDecoder().raw_decode(log, start)[0]
+
+
+def expected_report(master: str) -> dict:
+    """For a run with `count: 4`, the Variable GREETING, and CONF."""
+    seen = {"driver": GREETING, "executor": GREETING}
+    return {"rows": 4, "master": master, "hook": "3", "conf": "Europe/Warsaw", **seen}

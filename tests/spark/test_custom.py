@@ -1,0 +1,96 @@
+"""`type: custom`: a project's own factory, written for version 0.8."""
+
+import shlex
+
+import pytest
+
+from tests.spark.machine import Machine
+from tests.spark.projects import CONF, GREETING, HOOKS, ONLY_SPARK, expected_report, report_in
+
+FACTORY = '''
+    from kedro_airflow_k8s.config import PluginConfig
+    from kedro_airflow_k8s.template_helper import SparkOperatorFactoryBase
+
+    class Factory(SparkOperatorFactoryBase):
+        @property
+        def imports_statement(self):
+            return """
+                try:
+                    from airflow.providers.standard.operators.bash import BashOperator
+                except ImportError:
+                    from airflow.operators.bash import BashOperator
+            """
+
+        def create_cluster_operator(
+            self, project_name, config: PluginConfig, init_script_path, cluster_config
+        ):
+            said = f"{project_name} {config.run_config.spark.region} {cluster_config['size'] + 1}"
+            return f"""
+                BashOperator(task_id="up", bash_command="test -f {init_script_path} && echo {said}")
+            """
+
+        def submit_operator(self, project_name, node, pipeline, config, main_python_file_path):
+            assert (pipeline, node.group_type) == ("__default__", "pyspark")
+            assert sorted(each.name for each in node.task_group) == ["make", "tell"]
+            command = config.run_config.spark.cluster_config["command"]
+            command = command.format(main_python_file_path)
+            return f"BashOperator(task_id='job-{node.name}', bash_command={command!r})  # the job"
+
+        def delete_cluster_operator(self, project_name, config):
+            return 'BashOperator(task_id="down", bash_command="true", trigger_rule="all_done")'
+'''
+
+
+@pytest.fixture
+def project(make_project, tmp_path):
+    files = {"src/tiny/factory.py": FACTORY}
+    project = make_project(ONLY_SPARK, hooks=HOOKS, parameters="count: 1", files=files)
+    spark = {
+        "type": "our-own",
+        "operator_factory": "tiny.factory.Factory",
+        "region": "north",
+        "artifacts_path": str(tmp_path / "artifacts"),
+        "conf": CONF,
+        "cluster_config": {"size": 2, "command": "true"},
+    }
+    project.configure(spark=spark, env_vars=["GREETING"])
+    return project
+
+
+def upload(project):
+    project.cli("upload-pipeline", "-o", project.path / "dags")
+    return project.path / "dags" / "tiny.py"
+
+
+@pytest.mark.slow
+def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_the_project(
+    project, airflow2, tmp_path
+):
+    # Nothing runs the init script, as on a cluster that was running before. The executor is a
+    # process of its own, which gets the project from the driver.
+    master = "local-cluster[1,1,1024]"
+    machine = Machine(tmp_path / "machine", SPARK_SCALA_VERSION="2.12")
+    machine.env["SPARK_WORKER_DIR"] = machine.folder / "work"
+    command = f"{shlex.join(machine.prefix)} spark-submit --master '{master}' {{}}"
+    project.configure(spark={"cluster_config": {"command": command}})
+    dag_run = airflow2.run(upload(project), conf={"count": 4}, variables={"GREETING": GREETING})
+
+    assert dag_run.state == "success", dag_run
+    assert list(dag_run.logs) == ["up", "job-pyspark_0", "down"]
+    assert "tiny north 3\n" in dag_run.logs["up"]
+    assert report_in(dag_run.logs["job-pyspark_0"]) == expected_report(master)
+
+
+@pytest.mark.slow
+def test_a_job_that_cannot_be_told_its_parameters_fails_rather_than_run_without(project, airflow3):
+    dag_run = airflow3.run(upload(project), variables={"GREETING": GREETING})
+    assert (dag_run.state, dag_run.states["down"]) == ("failed", "success")
+    assert "give the job the argument KEDRO_TASK_ARGUMENT" in dag_run.logs["job-pyspark_0"]
+
+
+def test_a_factory_that_returns_no_operator_is_named_and_nothing_is_written(project):
+    project.edit("src/tiny/factory.py", """'BashOperator(task_id="down",""", "'(((")
+    result = project.cli("compile", check=False)
+    assert result.returncode == 1
+    assert "tiny.factory.Factory failed in delete_cluster_operator: SyntaxError" in result.stderr
+    assert not (project.path / "dags").exists()

@@ -1,0 +1,185 @@
+"""`type: emr`: real Airflow and its EMR operators, against moto and a stand-in machine."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.spark.emr_stand_in import REGION, Emr
+from tests.spark.projects import CONF, GREETING, HOOKS, ONLY_SPARK, expected_report, report_in
+from tests.support.airflow_server import AirflowServer
+from tests.support.processes import environment, run, wait_until
+
+pytestmark = pytest.mark.slow
+
+FIRST, SECOND = "kedro-pyspark-0", "kedro-pyspark-1"
+
+
+@pytest.fixture
+def emr(tmp_path):
+    with Emr(tmp_path / "machine") as emr:
+        yield emr
+
+
+@pytest.fixture
+def project(make_project, tmp_path):
+    project = make_project(ONLY_SPARK, hooks=HOOKS, parameters="count: 1")
+    spark = {"type": "emr", "region": REGION, "artifacts_path": "s3://bucket/code"}
+    project.configure(
+        spark=spark | {"poll_interval": "1s", "conf": CONF},
+        storage={"url": str(tmp_path / "store")},
+        resources={"other": {"labels": {"a": "b"}}},
+    )
+    return project
+
+
+def upload(project, emr, pipeline="split"):
+    project.cli("-p", pipeline, "upload-pipeline", "-o", project.path / "dags", env=emr.env)
+    return project.path / "dags" / "tiny.py"
+
+
+def test_a_failed_step_names_its_log_and_clearing_it_works_without_the_cluster(
+    project, emr, airflow3, tmp_path
+):
+    tripwire = tmp_path / "tripwire"
+    tripwire.touch()
+    project.configure(
+        env_vars=["GREETING"],
+        profile_defaults={"env": {"TRIPWIRE": str(tripwire)}},
+        spark={"upload_options": {"ServerSideEncryption": "AES256"}},
+    )
+    dag, options = upload(project, emr), {"variables": {"GREETING": GREETING}, "env": emr.env}
+    uploaded = emr.keys()
+    for key in uploaded:
+        assert emr.s3.head_object(Bucket="bucket", Key=key)["ServerSideEncryption"] == "AES256"
+
+    failed = airflow3.run(dag, conf={"count": 4}, **options)
+    assert emr.states() == [("TERMINATED", ["COMPLETED", "FAILED"])], (failed, emr.logs)
+    assert (failed.state, failed.states["delete-spark-cluster"]) == ("failed", "success")
+    (cluster,) = emr.clusters
+    log = f"s3://bucket/code/logs/{cluster.id}/steps/{cluster.steps[1].id}/stdout.gz"
+    assert log in failed.logs[SECOND]
+    assert "ValueError: tripped" in emr.logs[1]
+
+    tripwire.unlink()
+    resumed = airflow3.resume(dag, failed, **options)
+    assert resumed.state == "success", (resumed, emr.logs[-1])
+    assert emr.states()[1:] == [("TERMINATED", ["COMPLETED"])]
+    assert report_in(emr.logs[2]) == expected_report("local[2]")
+    # The Variable's value went through a file, which is gone.
+    assert all(command[-1].startswith("s3://bucket/code/orders/") for command in emr.commands)
+    assert emr.keys() == uploaded
+
+
+def test_retries_make_no_second_cluster_or_step_and_a_timeout_cancels(project, emr, airflow3):
+    project.configure(
+        dag_args={"default_args": {"retries": 1, "retry_delay": 1}},
+        resources={"other": {"timeout": "10s"}},
+    )
+    emr.lose_answers = {"run_job_flow", "add_job_flow_steps"}
+    emr.outcomes = ["COMPLETED", "FAILED", "RUNNING"]
+    noise = {f"key{i}": hash(str(i)) for i in range(2000)}
+    dag_run = airflow3.run(upload(project, emr), conf=noise, env=emr.env)
+
+    tries = [dag_run.tries[task] for task in ("create-spark-cluster", FIRST, SECOND)]
+    assert (dag_run.state, tries) == ("failed", [2, 2, 2]), dag_run
+    assert emr.states() == [("TERMINATED", ["COMPLETED", "FAILED", "CANCELLED"])]
+
+
+def test_the_settings_reach_emr_and_clusters_ends_only_what_a_run_made(project, emr, airflow3):
+    settings = {
+        "release": "emr-7.9.0",
+        "service_role": "service",
+        "instance_role": "machines",
+        "subnet": "subnet-1",
+        "primary_security_group": "sg-1",
+        "core_security_group": "sg-2",
+        "security_groups": ["sg-3"],
+        "instance_type": "r5.large",
+        "instance_count": 1,
+        "market": "spot",
+        "bid_price": 0.25,
+        "configurations": [{"Classification": "spark", "Properties": {"a": True, "b": 2}}],
+    }
+    extra = {"Instances": {"Ec2KeyName": "key"}, "Tags": [{"Key": "team", "Value": "{{ a }}.json"}]}
+    project.configure(spark={"emr": settings, "cluster_config": extra, "idle_timeout": "15m"})
+    dag_run = airflow3.run(upload(project, emr), skip="kedro-.*|delete-.*", env=emr.env)
+    assert dag_run.state == "success", dag_run
+
+    (request,) = emr.requests
+    group = {"InstanceRole": "MASTER", "InstanceCount": 1, "InstanceType": "r5.large"}
+    assert request["Instances"] == {
+        "InstanceGroups": [group | {"Market": "SPOT", "BidPrice": "0.25"}],
+        "KeepJobFlowAliveWhenNoSteps": True,
+        "TerminationProtected": False,
+        "Ec2SubnetId": "subnet-1",
+        "Ec2KeyName": "key",
+        "EmrManagedMasterSecurityGroup": "sg-1",
+        "EmrManagedSlaveSecurityGroup": "sg-2",
+        "AdditionalMasterSecurityGroups": ["sg-3"],
+        "AdditionalSlaveSecurityGroups": ["sg-3"],
+    }
+    named = [request[key] for key in ("ReleaseLabel", "ServiceRole", "JobFlowRole")]
+    assert named == ["emr-7.9.0", "service", "machines"]
+    assert request["Configurations"][0]["Properties"] == {"a": "true", "b": "2"}
+    assert request["AutoTerminationPolicy"] == {"IdleTimeout": 900}
+    assert request["Tags"][0] == extra["Tags"][0]
+
+    clone = emr.start_cluster("a clone", Tags=request["Tags"][1:])
+    (listed,) = json.loads(project.cli("clusters", "list", "--json", env=emr.env).stdout)
+    assert (listed["dag_id"], listed["run_id"]) == ("tiny", dag_run.run_id)
+    refused = project.cli("clusters", "terminate", listed["id"], clone, env=emr.env, check=False)
+    assert (refused.returncode, emr.states()[0][0]) == (1, "WAITING")
+    assert f"made no live cluster '{clone}'" in refused.stderr
+    project.cli("clusters", "terminate", "--all", env=emr.env, input="y\n")
+    assert [state for state, _ in emr.states()] == ["TERMINATED", "WAITING"]
+
+
+def test_a_running_cluster_is_used_and_never_ended(project, emr, airflow3):
+    emr.start_cluster("other")
+    emr.start_cluster("shared")
+    project.configure(spark={"existing_cluster": "shared"})
+    emr.outcomes = ["COMPLETED", "FAILED"]
+    dag_run = airflow3.run(upload(project, emr), env=emr.env)
+    assert dag_run.state == "failed"
+    assert emr.states() == [("WAITING", []), ("RUNNING", ["COMPLETED", "FAILED"])], dag_run
+
+
+_TWO_HOURS_PASS = """
+import os, sqlalchemy
+with sqlalchemy.create_engine(os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"]).begin() as db:
+    db.exec_driver_sql("update dag_run set start_date = start_date - interval '2 hours'")
+"""
+
+
+def test_a_scheduler_ends_the_cluster_of_a_run_that_is_cancelled_marked_failed_or_too_long(
+    project, emr, monkeypatch
+):
+    # Without the connection, Airflow uses the environment's endpoint and keys.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", emr.env["AWS_ENDPOINT_URL"])
+    project.configure(
+        max_active_runs=3,
+        dag_args={"dagrun_timeout": "1h"},
+        profile_defaults={"retries": 1, "retry_delay": "1d"},
+    )
+    emr.outcomes = ["RUNNING", "RUNNING", "FAILED"]
+    with AirflowServer(3) as airflow, httpx.Client(base_url=airflow.url, timeout=120) as api:
+        project.configure({"host": airflow.url, "output": str(airflow.dags)})
+        login = {"username": "admin", "password": airflow.login["AIRFLOW_API_PASSWORD"]}
+        token = api.post("/auth/token", json=login).json()["access_token"]
+        api.headers["Authorization"] = f"Bearer {token}"
+        runs = "/api/v2/dags/tiny/dagRuns"
+
+        project.cli("run-once", "--run-id", "cancelled", env=airflow.login)
+        for steps, run_id in enumerate(["marked", "late"], 1):
+            wait_until(lambda steps=steps: len(emr.commands) == steps, "a step")
+            api.post(runs, json={"dag_run_id": run_id, "logical_date": None}).raise_for_status()
+        task = f"{runs}/late/taskInstances/{FIRST}"
+        wait_until(lambda: api.get(task).json().get("state") == "up_for_retry", "the failure")
+
+        project.cli("runs", "cancel", "cancelled", env=airflow.login)
+        api.patch(f"{runs}/marked", json={"state": "failed"}).raise_for_status()
+        ended = [("TERMINATED", ["CANCELLED"])] * 2
+        wait_until(lambda: emr.states() == [*ended, ("RUNNING", ["FAILED"])], "two clusters' ends")
+        run(environment("airflow3") / "bin" / "python", "-c", _TWO_HOURS_PASS, env=airflow.env)
+        wait_until(lambda: emr.states()[2][0] == "TERMINATED", "the last cluster's end")

@@ -1,0 +1,139 @@
+"""`type: k8s` on a real cluster, with no rights but those that `rbac` prints."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.spark.projects import (
+    CONF,
+    GREETING,
+    HOOKS,
+    ONLY_SPARK,
+    SMALL_PODS,
+    expected_report,
+    report_in,
+)
+from tests.support.airflow import Airflow
+from tests.support.outputs import assert_same_outputs
+from tests.support.processes import wait_until
+from tests.support.project import Project
+
+pytestmark = pytest.mark.cluster
+
+# The first task to run on an executor leaves a mark on the run's volume, and waits to be killed.
+WITH_A_MODEL = """
+    import sys, time
+    from pathlib import Path
+    from pyspark.ml.feature import StringIndexer
+
+    def hang_once(row):
+        if not Path("data/hung").exists():
+            Path("data/hung").touch()
+            print("Waiting to be killed", file=sys.stderr, flush=True)
+            time.sleep(1200)
+
+    def fit(numbers: DataFrame):
+        numbers.foreach(hang_once)
+        indexer = StringIndexer(inputCol="id", outputCol="index", stringOrderType="alphabetDesc")
+        return indexer.fit(numbers)
+
+    def apply(numbers: DataFrame, model):
+        tell(numbers)
+        secret = numbers.rdd.map(lambda _: Path("/secrets/word").read_text()).first()
+        print("Applied:", secret, [row["index"] for row in model.transform(numbers).collect()])
+        return "done"
+
+    pipelines["__default__"] = Pipeline([
+        node(make, "params:count", "numbers", name="make"),
+        node(fit, "numbers", "model", name="fit"),
+        node(apply, ["numbers", "model"], "applied", name="apply", tags="resources.other"),
+    ])
+"""
+
+
+def test_the_example_runs_on_two_executors_with_the_results_of_kedro_run(
+    airflow3, cluster, confine, tmp_path
+):
+    plain, example = Project.example(tmp_path / "plain"), Project.example(tmp_path / "flights")
+    pods = SMALL_PODS | {"num_executors": 2, "service_account_name": "spark"}
+    conf = {"spark.scheduler.minRegisteredResourcesRatio": 1}
+    example.configure(spark={"type": "k8s", "conf": conf, "cluster_config": pods})
+    cluster.deploy(example)
+    with ThreadPoolExecutor() as pool:
+        expected = pool.submit(plain.kedro_run)
+        dag_run = airflow3.run(example.compile(), env=confine(example))
+        expected.result()
+
+    assert dag_run.state == "success", dag_run
+    assert not re.findall(r".*forbidden.*", dag_run.output, re.IGNORECASE)
+    started = [
+        e["involvedObject"]["name"] for e in cluster.get("events") if e["reason"] == "Started"
+    ]
+    for group in "01":
+        executors = [name for name in started if re.match(f"kedro-pyspark-{group}.*-exec-", name)]
+        assert len(executors) == 2, started
+    wait_until(
+        lambda: not cluster.names("pods") | cluster.names("configmaps", "-l", "spark-role"),
+        "the end",
+    )
+    (claim,) = cluster.names("persistentvolumeclaims")
+    assert_same_outputs(cluster.read_claim(claim, tmp_path / "fetched"), plain.path / "data")
+
+
+def test_two_runs_side_by_side_survive_the_loss_of_an_executor_and_of_a_driver(
+    make_project, cluster, confine, tmp_path
+):
+    pods = SMALL_PODS | {
+        "secrets": {"words": "/secrets"},
+        "local_storage": {"size": "10Mi"},
+        "dynamic_allocation": {"min_executors": 1, "max_executors": 1},
+    }
+    project = make_project(ONLY_SPARK + WITH_A_MODEL, hooks=HOOKS, parameters="count: 1")
+    project.configure(
+        service_account_name="kedro",
+        env_vars=["GREETING"],
+        profile_defaults={"retries": 1, "retry_delay": "1s"},
+        resources={"other": {"requests": {"cpu": "60m"}}},
+        spark={"type": "kubernetes", "conf": CONF, "cluster_config": pods},
+    )
+    cluster.kubectl("create", "secret", "generic", "words", "--from-literal=word=sesame")
+    cluster.deploy(project)
+    dag, env = project.compile(), confine(project)
+
+    def run(case, **options):
+        conf = {"count": 4, "kedro_labels": {"case": case}}
+        variables = {"GREETING": GREETING}
+        airflow = Airflow(3 if case == "executor" else 2, tmp_path / case)
+        return airflow.run(dag, conf=conf, variables=variables, env=env, **options)
+
+    def hanging(case, running):
+        assert not running.done(), running.result()
+        for pod in cluster.get("pods", "-l", f"spark-role=executor,case={case}"):
+            if (
+                "to be killed"
+                in cluster.kubectl("logs", pod["metadata"]["name"], check=False).stdout
+            ):
+                return pod["metadata"]
+        return None
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(run, "executor")
+        second = pool.submit(run, "driver", skip="kedro-pyspark-1")
+        try:
+            victim = wait_until(lambda: hanging("executor", first), "an executor", 900)
+            orphan = wait_until(lambda: hanging("driver", second), "another executor", 900)
+        except BaseException:
+            cluster.kubectl("delete", "pods", "--all", "--wait=false")
+            raise
+        cluster.kubectl("delete", "pod", victim["name"], "--grace-period=1")
+        cluster.kubectl("delete", "pod", orphan["ownerReferences"][0]["name"], "--grace-period=1")
+        wait_until(lambda: orphan["name"] not in cluster.names("pods"), "the orphan's end")
+        survived, retried = first.result(), second.result()
+
+    assert (survived.state, survived.tries["kedro-pyspark-0"]) == ("success", 1), survived
+    assert (retried.state, retried.tries["kedro-pyspark-0"]) == ("success", 2), retried
+    assert not re.findall(r".*forbidden.*", survived.output + retried.output, re.IGNORECASE)
+    wait_until(lambda: not cluster.names("pods"), "the last pod's end")
+    assert report_in(survived.logs["kedro-pyspark-1"]) == expected_report("k8s")
+    assert "Applied: sesame [3.0, 2.0, 1.0, 0.0]" in survived.logs["kedro-pyspark-1"]

@@ -1,0 +1,149 @@
+"""Spark's settings: old files load, mistakes are named, and pods get what was asked for."""
+
+import json
+
+import pytest
+import yaml
+
+from kedro_airflow_k8s.config import ConfigError, load_config
+from kedro_airflow_k8s.config.files import ConfSource
+from kedro_airflow_k8s.rbac import airflow_rules, driver_rules, manifests
+from tests.spark.projects import ONLY_SPARK
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(spark: str):
+        (tmp_path / "base").mkdir(exist_ok=True)
+        text = f"run_config:\n  namespace: team\n  spark: {spark}\n"
+        (tmp_path / "base" / "airflow-k8s.yaml").write_text(text)
+        return load_config(ConfSource(str(tmp_path), "conf"), "base").run_config
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("spark", "back_end"),
+    [
+        ("{type: none, cluster_name: None, region: 1, cluster_config: {any: [thing]}}", "local"),
+        ("{type: kubernetes, cluster_name: spark_default, project_id: None}", "k8s"),
+        ("{type: dataproc, operator_factory: a.Factory}", "dataproc"),
+        ("{operator_factory: a.Factory}", "custom"),
+        ("{type: databricks, operator_factory: a.Factory}", "custom"),
+    ],
+)
+def test_old_settings_choose_the_back_end_that_they_did(load, spark, back_end):
+    assert load(spark).spark.type == back_end
+
+
+@pytest.mark.parametrize(
+    ("spark", "message"),
+    [
+        ("{type: yarn}", "spark.type: expected 'local'"),
+        ("{type: k8s, cluster_config: {num_executor: 2}}", "Did you mean 'num_executors'"),
+        ("{type: k8s, cluster_config: {limits: {memory: lots}}}", "limits.memory: 'lots' is not"),
+        ("{type: k8s, cluster_config: {limits: {memory: 64m}}}", "cannot start in 64m"),
+        ("{type: k8s, cluster_config: {requests: {cpu: 2}, limits: {cpu: 1}}}", "above its limit"),
+        ("{type: k8s, cluster_config: {dynamic_allocation: {min_executors: 1}}}", "max_executors"),
+        ("{type: emr, cluster_config: [a]}", "cluster_config: expected keys"),
+        ("{type: emr, emr: {bid_price: 0.1}}", "set `market: spot`"),
+        ("{type: emr, idle_timeout: 10s}", "between 1m and 7d"),
+        ("{conf: {executor.memory: 1g}}", "starts with `spark.`"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(load, spark, message):
+    with pytest.raises(ConfigError, match="airflow-k8s.yaml:3") as raised:
+        load(spark)
+    assert message in str(raised.value)
+
+
+def test_rbac_gives_a_driver_rights_only_where_it_starts_executors(load):
+    def resources(rules):
+        return {resource for rule in rules for resource in rule["resources"]}
+
+    local, k8s = load("{type: local}"), load("{type: k8s}")
+    assert [each["kind"] for each in manifests(local, "a", ("b", "c"))] == ["Role", "RoleBinding"]
+    assert airflow_rules(local) == airflow_rules(k8s)
+    assert resources(driver_rules(k8s)) == {"pods", "configmaps"}
+    on_demand = load("{type: k8s, conf: {spark.kubernetes.executor.volumes.claimName: OnDemand}}")
+    assert "persistentvolumeclaims" in resources(driver_rules(on_demand))
+
+
+OLD_CLUSTER_CONFIG = """
+    run_script: local:///home/kedro/spark_run.py
+    image: spark:2
+    conf:
+      spark.executor.instances: 5
+      spark.speculation: true
+      spark.kubernetes.authenticate.driver.serviceAccountName: spark
+    driver_port: 7078
+    block_manager_port: 7079
+    secrets: {keys: /var/keys}
+    labels: {team: data}
+    env_vars: {RATE: 1.1}
+    local_storage: {class_name: fast, size: 20Gi}
+    requests: {cpu: 2}
+    limits: {cpu: 4, memory: 10Gi}
+    num_executors: 3
+    jars: local:///a.jar
+    packages: [a:b:1, c:d:2]
+    repositories: https://repository.invalid
+"""
+
+
+def test_the_old_cluster_config_and_a_profile_shape_the_driver_and_the_executors(
+    make_project, airflow2
+):
+    project = make_project(ONLY_SPARK, parameters="count: 1")
+    profile = {"node_selectors": {"pool": "big"}, "limits": {"memory": "7000Mi"}}
+    project.configure(
+        spark={"type": "k8s", "cluster_config": yaml.safe_load(OLD_CLUSTER_CONFIG)},
+        resources={"__default__": {"requests": {"cpu": "100m"}}, "other": profile},
+    )
+    assert "run_script` is not used" in project.cli("-p", "split", "compile").stderr
+    tasks = airflow2.load_one(project.path / "dags" / "tiny.py")["tasks"]
+
+    def told(task):
+        pod = tasks[task]["pod"]["spec"]
+        env = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
+        return pod, json.loads(env["KEDRO_SPARK"])
+
+    driver, settings = told("kedro-pyspark-0")
+    assert driver["containers"][0]["resources"] == {
+        "requests": {"cpu": "2", "memory": "14336Mi"},
+        "limits": {"cpu": "4", "memory": "14336Mi"},
+    }
+    wanted = {
+        "spark.executor.instances": "5",
+        "spark.speculation": "true",
+        "spark.driver.port": "7078",
+        "spark.blockManager.port": "7079",
+        "spark.executor.cores": "2",
+        "spark.kubernetes.executor.limit.cores": "4",
+        "spark.executor.memory": "10240m",
+        "spark.driver.memory": "10240m",
+        "spark.jars": "local:///a.jar",
+        "spark.jars.packages": "a:b:1,c:d:2",
+        "spark.jars.repositories": "https://repository.invalid",
+        "spark.kubernetes.container.image": "spark:2",
+    }
+    assert {key: settings["conf"].get(key) for key in wanted} == wanted
+    executor = settings["executor"]
+    assert executor["metadata"]["labels"]["team"] == "data"
+    assert "task_id" not in executor["metadata"]["labels"], "Airflow would take it for the driver"
+    for pod in (driver, executor["spec"]):
+        (container,) = pod["containers"]
+        assert (container["image"], pod["serviceAccountName"]) == ("spark:2", "spark")
+        assert {"name": "RATE", "value": "1.1"} in container["env"]
+        folders = {mount["mountPath"] for mount in container["volumeMounts"]}
+        assert {"/var/keys", "/home/kedro/data"} <= folders
+    scratch = executor["spec"]["volumes"][-1]["ephemeral"]["volumeClaimTemplate"]["spec"]
+    assert scratch["storageClassName"] == "fast"
+
+    driver, settings = told("kedro-pyspark-1")
+    assert driver["containers"][0]["resources"]["limits"]["memory"] == "7000Mi"
+    assert [settings["conf"][f"spark.{role}.memory"] for role in ("driver", "executor")] == [
+        "5000m",
+        "10240m",
+    ]
+    assert driver["nodeSelector"] == settings["executor"]["spec"]["nodeSelector"] == {"pool": "big"}
