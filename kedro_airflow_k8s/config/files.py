@@ -12,7 +12,7 @@ import fsspec
 from kedro_airflow_k8s.config.yaml_reader import MAX_BYTES, Document, KeyPath, read_yaml
 from kedro_airflow_k8s.errors import PluginError, suggest
 
-_FILE_NAME = re.compile(r"airflow-k8s.*\.ya?ml")
+_FILE_NAME = re.compile(r"airflow-k8s.*\.ya?ml", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"(\$?)\$\{([a-z_][a-z0-9_]*)(?:\|([^}]*))?\}")
 
 

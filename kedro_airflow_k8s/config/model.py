@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from kedro_airflow_k8s.config.access import Access
-from kedro_airflow_k8s.config.arguments import DagArgs
+from kedro_airflow_k8s.config.arguments import DagArgs, DagArguments
 from kedro_airflow_k8s.config.caching import Caching
 from kedro_airflow_k8s.config.faults import Fault
 from kedro_airflow_k8s.config.files import deep_merge
@@ -108,7 +108,7 @@ class RunConfig(Section):
     """Also run every interval since `start_date`."""
     max_active_runs: PositiveInt = 1
     """How many runs may overlap."""
-    dag_args: DagArgs = Field(default={})
+    dag_args: DagArgs = Field(default_factory=DagArguments)
     """Other arguments for Airflow's DAG."""
     exposed_params: list[str] = Field(default_factory=list)
     """Kedro parameters, such as `model.lr`, that get a field in Airflow's trigger form."""

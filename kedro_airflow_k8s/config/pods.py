@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
-from kedro_airflow_k8s.config.arguments import OperatorArgs
+from kedro_airflow_k8s.config.arguments import OperatorArgs, PodArguments
 from kedro_airflow_k8s.config.faults import Fault
 from kedro_airflow_k8s.config.kubernetes import shaped_as
 from kedro_airflow_k8s.config.templates import checked_template
@@ -112,7 +112,7 @@ class Profile(Section):
     """Kedro's runner for the nodes inside a task."""
     queue: str | None = None
     """The queue, from `queues`, that these tasks wait in."""
-    operator_args: OperatorArgs = Field(default={})
+    operator_args: OperatorArgs = Field(default_factory=PodArguments)
     """Other arguments for KubernetesPodOperator."""
 
     @classmethod

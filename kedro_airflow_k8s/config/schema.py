@@ -26,7 +26,9 @@ def schema_text() -> str:
 
 def _or_empty(setting: dict[str, Any]) -> dict[str, Any]:
     """Any key may be left empty, and any single value may come from a `${placeholder}`."""
-    notes = {key: setting.pop(key) for key in ("description", "default") if key in setting}
+    notes: dict[str, Any] = {
+        key: setting.pop(key) for key in ("description", "default") if key in setting
+    }
     forms = [form for form in setting.pop("anyOf", [setting]) if form != {"type": "null"}]
     if any("enum" in form or form.get("type") in ("integer", "boolean") for form in forms):
         forms.append({"type": "string", "pattern": r"\$\{"})

@@ -130,7 +130,7 @@ StoreUrl = Annotated[
 ]
 
 _QUANTITY = re.compile(r"(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+)(m|[kMGTPE]|[KMGTPE]i)?", re.ASCII)
-_FACTORS = {
+_FACTORS: dict[str | None, Decimal] = {
     None: Decimal(1),
     "m": Decimal("0.001"),
     **{unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)},

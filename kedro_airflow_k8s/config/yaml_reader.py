@@ -1,6 +1,7 @@
 """Reads one YAML file within limits, keeping each scalar's own text and each key's line."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,11 @@ KeyPath = tuple[str | int, ...]
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
+_HARD_TO_SEE = {
+    r" *\t": "The line is indented with a tab: use spaces.",
+    r"([^:#]*:)? *\xa0": "The line has a no-break space, as pasted text may: type a plain one.",
+    r"```": "Remove the ``` lines, which belong to Markdown.",
+}
 
 
 class Scalar(str):
@@ -51,12 +57,7 @@ def read_yaml(content: bytes, name: str) -> Document:
         _refuse_deep_nesting(content, name)
         root = yaml.compose(content, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise PluginError(
-            f"{name}{line}: not valid YAML ({cause}). Check the indentation, and quote values "
-            "that start with @, * or {."
-        ) from None
+        raise PluginError(_explain(error, content, name)) from None
     except yaml.YAMLError:
         raise PluginError(f"{name}: not readable as text. Save the file as UTF-8.") from None
     builder = _Builder(name)
@@ -66,6 +67,21 @@ def read_yaml(content: bytes, name: str) -> Document:
     # As in Kedro's own files, a leading underscore marks a key that only holds anchors.
     settings = {key: value for key, value in (data or {}).items() if not key.startswith("_")}
     return Document(settings, builder.origins)
+
+
+def _explain(error: yaml.MarkedYAMLError, content: bytes, name: str) -> str:
+    last = error.problem_mark.line if error.problem_mark else 0
+    lines = content.decode("utf-8-sig", errors="replace").splitlines()
+    # The parser may notice a line too late.
+    for number, line in list(enumerate(lines, 1))[max(last - 1, 0) : last + 1]:
+        for pattern, remedy in _HARD_TO_SEE.items():
+            if re.match(pattern, line):
+                return f"{name}:{number}: not valid YAML. {remedy}"
+    cause = ", ".join(filter(None, [error.context, error.problem]))
+    return (
+        f"{name}:{last + 1}: not valid YAML ({cause}). Check the indentation, and quote values "
+        "that start with @, * or {."
+    )
 
 
 def _refuse_deep_nesting(content: bytes, name: str) -> None:
