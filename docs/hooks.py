@@ -2,10 +2,10 @@
 
 import inspect
 import json
+import re
 import typing
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 import click
 from pydantic import BaseModel
@@ -14,19 +14,16 @@ from kedro_airflow_k8s.cli import airflow_k8s
 from kedro_airflow_k8s.config import PluginConfig
 
 MARK = "<!-- generated -->"
-# Pages and folders that are not named here follow, in order of name.
-FIRST = ["index", "quick-start", "concepts", "guides", "migration", "troubleshooting", "reference"]
+# Other pages follow these in order of name, and then each folder as a section.
+FIRST = ["index.md", "quick-start.md", "concepts.md", "migration.md", "troubleshooting.md"]
 
 
 def on_files(files, config):
-    sections = defaultdict(list)
+    folders = defaultdict(list)
     for page in sorted(file.src_uri for file in files.documentation_pages()):
-        sections[PurePosixPath(page).parts[0].removesuffix(".md")].append(page)
-    config.nav = [
-        pages[0] if pages == [f"{name}.md"] else {name.capitalize(): pages}
-        for name in dict.fromkeys([*FIRST, *sections])
-        if (pages := sections.get(name))
-    ]
+        folders[page.rpartition("/")[0]].append(page)
+    top = sorted(folders.pop(""), key=lambda page: [*FIRST, page].index(page))
+    config.nav = [*top, *({name.capitalize(): pages} for name, pages in folders.items())]
 
 
 def on_page_markdown(markdown, page, **_):
@@ -43,10 +40,13 @@ def commands(command=airflow_k8s, parent=None, name="kedro airflow-k8s") -> Iter
     title = context.command_path.removeprefix("kedro airflow-k8s ")
     description = inspect.cleandoc(command.help or "").replace("\b\n", "")
     yield f"\n## {title}\n\n```text\n{usage}\n```\n\n{description}\n"
-    options = [record for each in command.params if (record := each.get_help_record(context))]
+    options = [
+        each for each in command.params if isinstance(each, click.Option) and not each.hidden
+    ]
     if options:
         yield "| Option | Meaning |\n|---|---|"
-        yield from (f"| `{option}` | {cell(meaning)} |" for option, meaning in options)
+    for option, meaning in (each.get_help_record(context) for each in options):
+        yield f"| `{option}` | {cell(meaning)} |"
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
             yield from commands(command.get_command(context, child), context, child)
@@ -93,12 +93,14 @@ def kind(schema) -> str:
     types = schema.get("type", "object")
     if types == "array":
         return f"list of {kind(schema.get('items', {}))}"
+    if "boolean" in types and "string" in types:
+        return "text"
     words = {"object": "mapping", "string": "text", "array": "list"}
     return " or ".join(words.get(t, t) for t in ([types] if isinstance(types, str) else types))
 
 
 def cell(text: str) -> str:
-    """Code spans keep their bars and brackets; the text between them must escape both."""
+    """Outside code spans, nothing may be taken for markup."""
     parts = " ".join(text.split()).split("`")
-    parts[::2] = [part.replace("<", "&lt;").replace("|", "&#124;") for part in parts[::2]]
+    parts[::2] = [re.sub("[<|_*]", lambda sign: f"&#{ord(sign[0])};", part) for part in parts[::2]]
     return "`".join(parts)

@@ -60,7 +60,8 @@ def init(
         plugin = plugin_source(source)
         if with_dockerfile or not (project.path / "Dockerfile").exists():
             wanted |= files.docker_files(project, found, plugin)
-            steps.append(files.build_command(plugin, image or "IMAGE"))
+            tag = (image or found.image) if settings in wanted else "IMAGE"
+            steps.append(files.build_command(plugin, tag))
         if with_github_actions:
             wanted |= files.workflow_files(project, found, plugin)
     write_all(wanted, project.path, force)

@@ -49,7 +49,7 @@ def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
         survey=survey,
         host=choices.host,
         output=choices.output,
-        image=choices.image or f"{survey.name}:1",
+        image=choices.image or survey.image,
         namespace=choices.namespace or "default",
     )
     try:

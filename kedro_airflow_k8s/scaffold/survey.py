@@ -22,6 +22,10 @@ class Survey:
     installs: list[str]
     """Arguments of `pip install` that bring in the project's dependencies."""
 
+    @property
+    def image(self) -> str:
+        return f"{self.name}:1"
+
 
 def survey(project: Project) -> Survey:
     """One image serves every pipeline, so all of them count."""

@@ -7,6 +7,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.model import DEFAULT
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task
+from kedro_airflow_k8s.planning.queues import devices_asked
 from kedro_airflow_k8s.views.data import route
 
 
@@ -55,7 +56,7 @@ def picture_of(plan: Plan, run: RunConfig) -> Picture:
     readers: dict[str, dict[str, None]] = defaultdict(dict)
     boxes = []
     for task in plan.tasks:
-        edges = {}
+        edges: dict[tuple[str, str], None] = {}
         own = {node.name for node in task.group.nodes}
         for node in task.group.nodes:
             for name in node.inputs:
@@ -89,7 +90,7 @@ def printable(text: str) -> str:
 def _box(task: Task, run: RunConfig, edges: tuple[tuple[str, str], ...]) -> Box:
     placement = task.group.placement
     profile = run.profiles[placement.profile]
-    gpus = any("gpu" in kind for kind in profile.requests | profile.limits)
+    gpus = devices_asked(profile) > 0
     marks = [
         task.kind == "pyspark" and "Spark",
         gpus and "GPU",
@@ -97,4 +98,4 @@ def _box(task: Task, run: RunConfig, edges: tuple[tuple[str, str], ...]) -> Box:
         placement.template != DEFAULT and f"k8s_template.{placement.template}",
         profile.queue and f"queue {profile.queue}",
     ]
-    return Box(task, tuple(mark for mark in marks if isinstance(mark, str)), bool(gpus), edges)
+    return Box(task, tuple(mark for mark in marks if isinstance(mark, str)), gpus, edges)

@@ -1,0 +1,177 @@
+"""Checks of what the pods' namespace holds and allows. None of them changes anything."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.doctor.kube import Kube, Rejected
+from kedro_airflow_k8s.doctor.needs import Needs
+from kedro_airflow_k8s.doctor.verdicts import Skipped, conclude
+from kedro_airflow_k8s.errors import PluginError, some, suggest
+from kedro_airflow_k8s.rbac import Rule, airflow_rules, driver_account, driver_rules
+
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_PREFIX = "kedro-doctor-"
+
+
+class ClusterChecks:
+    def __init__(self, run: RunConfig, needs: Needs, context: str | None) -> None:
+        self._run = run
+        self._needs = needs
+        self._context = context
+
+    @cached_property
+    def kube(self) -> Kube:
+        return Kube(self._context)
+
+    @property
+    def _namespace(self) -> str:
+        return self._run.required("namespace")
+
+    def reachable(self) -> str:
+        if not self._needs.pods:
+            raise Skipped("No task of this DAG runs in Kubernetes.")
+        version = self.kube.call("VersionApi", "get_code")["gitVersion"]
+        return f"Kubernetes {version} answers at {self.kube.host}."
+
+    def namespace(self) -> str:
+        if not self.kube.find("read_namespace", self._namespace):
+            raise PluginError(
+                f"There is no namespace '{self._namespace}'. Correct `namespace`, or run "
+                f"`kubectl create namespace {self._namespace}`."
+            )
+        return f"Found: {self._namespace}."
+
+    def accounts(self) -> str:
+        specs = (pod.manifest["spec"] for pod in self._needs.pods)
+        names = sorted({spec.get("serviceAccountName", "default") for spec in specs})
+        faults = [
+            f"There is no service account '{name}'. Correct `service_account_name`, or run "
+            f"`kubectl -n {self._namespace} create serviceaccount {name}`."
+            for name in names
+            if not self.kube.find("read_namespaced_service_account", name, self._namespace)
+        ]
+        return conclude(faults, [], f"Found: {', '.join(names)}.")
+
+    def airflow_rights(self, account: tuple[str, str] | None) -> str:
+        if account is None:
+            raise Skipped("Name Airflow's service account with --airflow-account NAMESPACE:NAME.")
+        option = f" --airflow-account {':'.join(account)}"
+        return self._rights(account, airflow_rules(self._run), option)
+
+    def driver_rights(self) -> str:
+        if not (rules := driver_rules(self._run)):
+            return "No Spark driver starts pods."
+        return self._rights((self._namespace, driver_account(self._run)), rules, "")
+
+    def _rights(self, account: tuple[str, str], rules: list[Rule], option: str) -> str:
+        lacking = [
+            f"{verb} {resource}"
+            for rule in rules
+            for resource in rule["resources"]
+            for verb in rule["verbs"]
+            if not self._may(account, verb, rule["apiGroups"][0], resource)
+        ]
+        if lacking:
+            raise PluginError(
+                f"{':'.join(account)} may not {', '.join(lacking)} in '{self._namespace}'. "
+                f"Apply what `kedro airflow-k8s rbac{option}` prints."
+            )
+        return f"{':'.join(account)} has every right that it needs."
+
+    def _may(self, account: tuple[str, str], verb: str, group: str, resource: str) -> bool:
+        resource, _, part = resource.partition("/")
+        action = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+        accounts = "system:serviceaccounts"
+        review = {
+            "metadata": {"namespace": self._namespace},
+            "spec": {
+                "user": f"system:serviceaccount:{':'.join(account)}",
+                "groups": [accounts, f"{accounts}:{account[0]}", "system:authenticated"],
+                "resourceAttributes": action | {"namespace": self._namespace},
+            },
+        }
+        method = "create_namespaced_local_subject_access_review"
+        answer = self.kube.call("AuthorizationV1Api", method, self._namespace, review)
+        return bool(answer["status"]["allowed"])
+
+    def secrets(self) -> str:
+        under = self._needs.under
+        uses = [*under("secretKeyRef"), *under("secretRef"), *under("secret")]
+        uses += [use for listed in under("imagePullSecrets") for use in listed]
+        keys: dict[str, set[str]] = defaultdict(set)
+        for use in (use for use in uses if not use.get("optional")):
+            named = [each["key"] for each in (use, *use.get("items", [])) if "key" in each]
+            keys[use.get("secretName") or use["name"]].update(named)
+        faults = []
+        for name, wanted in sorted(keys.items()):
+            secret = self.kube.find("read_namespaced_secret", name, self._namespace)
+            if secret is None:
+                faults.append(
+                    f"There is no Secret '{name}' in '{self._namespace}'. Create it with "
+                    "`kubectl create secret`, or correct its name."
+                )
+                continue
+            present = secret.get("data") or {}
+            faults += [
+                f"The Secret '{name}' has no key '{key}'. {suggest(key, present)}"
+                for key in sorted(wanted - present.keys())
+            ]
+        return conclude(faults, [], f"Found: {', '.join(keys)}." if keys else "None is needed.")
+
+    def claims(self) -> str:
+        names = {*self._needs.under("claimName"), *filter(None, [self._needs.existing_claim])}
+        faults = [
+            f"There is no claim '{name}' in '{self._namespace}'. Create it, or correct its name."
+            for name in sorted(names)
+            if not self.kube.find("read_namespaced_persistent_volume_claim", name, self._namespace)
+        ]
+        found = f"Found: {', '.join(sorted(names))}." if names else "None must exist already."
+        return conclude(faults, [], found)
+
+    def storage_classes(self) -> str:
+        specs = [template["spec"] for template in self._needs.under("volumeClaimTemplate")]
+        specs += [self._needs.claim_spec] if self._needs.claim_spec else []
+        if not specs:
+            return "The DAG makes no volume."
+        listed = self.kube.call("StorageV1Api", "list_storage_class")["items"]
+        classes = {each["metadata"]["name"]: each["metadata"].get("annotations") for each in listed}
+        defaults = [
+            n for n, notes in classes.items() if (notes or {}).get(_DEFAULT_CLASS) == "true"
+        ]
+        names = sorted({spec.get("storageClassName") or "".join(defaults[:1]) for spec in specs})
+        faults = [
+            f"There is no storage class '{name}'. {suggest(name, classes)}"
+            if name
+            else "The cluster has no default storage class. Set `volume.storageclass`."
+            for name in names
+            if name not in classes
+        ]
+        return conclude(faults, [], f"Found: {', '.join(names)}.")
+
+    def admission(self) -> str:
+        """A dry run meets quotas, limit ranges and admission policies, and stores nothing."""
+        pods = self._needs.pods
+        trials = [
+            (f"The pod of {some(pod.tasks, 3)}", "pod", pod.named(_PREFIX))
+            for pod in pods
+            if not pod.templated
+        ]
+        if spec := self._needs.claim_spec:
+            claim = {"metadata": {"generateName": _PREFIX}, "spec": spec}
+            trials.append(("The run's claim", "persistent_volume_claim", claim))
+        faults = []
+        for what, kind, manifest in trials:
+            try:
+                self.kube.core(
+                    f"create_namespaced_{kind}", self._namespace, manifest, dry_run="All"
+                )
+            except Rejected as error:
+                remedy = "profile under `resources`" if kind == "pod" else "`volume` settings"
+                faults.append(f"{what} is refused. {error} Change its {remedy}.")
+        unseen = [
+            f"The pod of {some(pod.tasks, 3)} has a template, which only Airflow can render."
+            for pod in pods
+            if pod.templated
+        ]
+        return conclude(faults, unseen, "The API server accepts each kind of pod.")

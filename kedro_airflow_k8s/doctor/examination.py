@@ -1,0 +1,76 @@
+"""Every check, in order, and which ones each of them rests on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kedro_airflow_k8s.compiler import Compiled
+from kedro_airflow_k8s.doctor.airflow import AirflowChecks
+from kedro_airflow_k8s.doctor.cluster import ClusterChecks
+from kedro_airflow_k8s.doctor.image import ImageCheck
+from kedro_airflow_k8s.doctor.needs import needs_of
+from kedro_airflow_k8s.doctor.verdicts import Check, Skipped, Verdict, judge
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.remote.api import AirflowApi
+
+# A check that rests on one of these has nothing to ask, unless that one passed.
+_GATES = ("Airflow", "Cluster")
+
+
+@dataclass(frozen=True)
+class Options:
+    context: str | None = None
+    airflow_account: tuple[str, str] | None = None
+    start_pods: bool = True
+    timeout: int | None = None
+
+
+def examine(
+    project: Project, dag: Compiled, connect: Callable[[], AirflowApi], options: Options
+) -> Iterator[Verdict]:
+    run, needs = dag.config.run_config, needs_of(dag)
+    airflow = AirflowChecks(dag, connect)
+    cluster = ClusterChecks(run, needs, options.context)
+    images = ImageCheck(dag, needs, _conf_folders(project), options.timeout or run.startup_timeout)
+
+    def image() -> str:
+        if not options.start_pods:
+            raise Skipped("It needs a pod, and --no-pods was given.")
+        return images(cluster.kube)
+
+    inside = ("Cluster", "Namespace")
+    checks: dict[str, tuple[Check, tuple[str, ...]]] = {
+        "Airflow": (airflow.reachable, ()),
+        "Components": (airflow.components, ("Airflow",)),
+        "Providers": (airflow.providers, ("Airflow",)),
+        "Pools": (airflow.pools, ("Airflow",)),
+        "DAG folder": (airflow.folder, ()),
+        "Cluster": (cluster.reachable, ()),
+        "Namespace": (cluster.namespace, ("Cluster",)),
+        "Service account": (cluster.accounts, inside),
+        "Airflow's RBAC": (lambda: cluster.airflow_rights(options.airflow_account), inside),
+        "Spark's RBAC": (cluster.driver_rights, inside),
+        "Secrets": (cluster.secrets, inside),
+        "Storage class": (cluster.storage_classes, ("Cluster",)),
+        "Claims": (cluster.claims, inside),
+        "Pods": (cluster.admission, (*inside, "Service account")),
+        "Image": (image, (*inside, "Service account", "Secrets", "Claims", "Pods")),
+    }
+    statuses: dict[str, str] = {}
+    for name, (check, earlier) in checks.items():
+        unmet = [
+            other
+            for other in earlier
+            if statuses[other] == "failed" or (statuses[other] == "skipped" and other in _GATES)
+        ]
+        verdict = Verdict(name, "skipped", f"See {unmet[0]}.") if unmet else judge(name, check)
+        statuses[name] = verdict.status
+        yield verdict
+
+
+def _conf_folders(project: Project) -> list[str]:
+    """Tasks do without the default environment's folder, which images leave out."""
+    source = project.relative_conf_source
+    if "://" in source or source.endswith((".zip", ".gz")):
+        return [] if "://" in source else [source]
+    chosen = [] if project.env == project.default_env else [project.env]
+    return [f"{source}/{env}" for env in (project.base_env, *chosen)]
