@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -33,13 +34,10 @@ def commands_in(page):
     blocks = re.findall(r"^ *```(?:bash|console|sh)\n(.*?)^ *```", page.read_text(), re.M | re.S)
     text = "\n".join(blocks).replace("\\\n", " ")
     for line in re.findall(r"(?:kedro airflow-k8s|python -m kedro_airflow_k8s) (.*)", text):
-        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        # Brackets mark what is optional.
+        words = shlex.shlex(re.sub(r"\[(-.*?)\]", r"\1", line), posix=True, punctuation_chars=True)
         words.whitespace_split = True
-        yield list(iter(lambda words=words: _argument(words.get_token()), None))
-
-
-def _argument(token):
-    return None if token is None or token[:1] in tuple("|&;<>)") else token
+        yield list(takewhile(lambda word: not word.startswith(tuple("|&;<>)")), words))
 
 
 def parse(command, arguments, parent=None):
