@@ -55,6 +55,8 @@ def describe_in_catalog(catalog: Any, name: str, project: Path) -> DatasetSpec:
 
 def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
     """Describe a catalog entry or dataset object, looking through wrappers."""
+    if isinstance(entry, dict) and not entry:
+        return DatasetSpec(name, "MemoryDataset", "memory")
     layers = _layers(entry)
     types = [lineage(layer.get("type") or "MemoryDataset") for layer in layers]
     names = [{ancestor.rpartition(".")[2] for ancestor in ancestors} for ancestors in types]

@@ -3,6 +3,7 @@
 Kedro imports this module on every command, so a subcommand's module loads only when it is used.
 """
 
+import atexit
 import gc
 import importlib
 from typing import Any
@@ -45,8 +46,10 @@ class _LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from kedro_airflow_k8s.errors import PluginError
 
-        # Planning makes many small objects and frees few, so frequent collections are wasted.
-        gc.set_threshold(200_000)
+        # Planning makes many small objects and frees few, so looking for garbage is mostly wasted,
+        # and above all at exit.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except PluginError as error:
