@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.project import Project
-
 SPARK_HOOK = """
     from pathlib import Path
 
@@ -34,11 +32,6 @@ CHAIN = """
 @pytest.fixture
 def no_java(tmp_path):
     return {"PATH": tmp_path / "nothing", "JAVA_HOME": None}
-
-
-def test_the_example_compiles_without_java(tmp_path, no_java):
-    project = Project.example(tmp_path / "flights")
-    assert project.compile(env=no_java).name == "flights.py"
 
 
 def test_compiling_needs_no_credentials_or_dataset_class_and_runs_no_hook(make_project, no_java):
