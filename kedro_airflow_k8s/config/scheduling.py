@@ -84,7 +84,7 @@ class ExternalDependency(Section):
     execution_delta: int = 0
     """Minutes by which the other run's logical date lies before this one's."""
     check_existence: bool = True
-    """Fail at once when the DAG or task does not exist."""
+    """Fail at once when the DAG or task does not exist. Airflow 3 ignores this."""
 
 
 class FailureHandler(Section):

@@ -43,6 +43,8 @@ def checked_template(text: str) -> str:
             f"not valid Jinja at `{line}` ({error.message}). Put text that is not meant as Jinja "
             "between {% raw %} and {% endraw %}"
         ) from None
+    except RecursionError:
+        raise ValueError("its Jinja is nested too deeply: flatten it") from None
     raise_faults(((), fault) for fault in (*_unknown_names(used), *_manifest_faults(text)))
     defined = (name for name in used if name in _DEFINITIONS)
     return "".join(f"{{% set {name} = {_DEFINITIONS[name]} %}}" for name in defined) + text
@@ -56,7 +58,7 @@ def outline(text: str) -> dict[str, Any] | None:
         return None
     if re.search(rf"(?m)^ *{UNKNOWN_VALUE}\d+ *$", sketch):
         return None
-    return read_yaml(sketch.encode(), "template").data
+    return read_yaml(sketch.encode(), "template", "spec").data
 
 
 @cache

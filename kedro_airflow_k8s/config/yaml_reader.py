@@ -50,7 +50,7 @@ class Document:
     """Where each key was written, as file:line."""
 
 
-def read_yaml(content: bytes, name: str) -> Document:
+def read_yaml(content: bytes, name: str, usual_key: str = "run_config") -> Document:
     if len(content) > MAX_BYTES:
         raise PluginError(f"{name}: the file is over 1 MiB, too large for settings. Shorten it.")
     try:
@@ -63,7 +63,7 @@ def read_yaml(content: bytes, name: str) -> Document:
     builder = _Builder(name)
     data = None if root is None else builder.build(root, ())
     if not isinstance(data, dict | None):
-        raise PluginError(f"{name}: expected keys such as `run_config:` at the top of the file.")
+        raise PluginError(f"{name}: expected keys such as `{usual_key}:` at the top.")
     # As in Kedro's own files, a leading underscore marks a key that only holds anchors.
     settings = {key: value for key, value in (data or {}).items() if not key.startswith("_")}
     return Document(settings, builder.origins)

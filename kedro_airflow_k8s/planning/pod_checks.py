@@ -43,6 +43,6 @@ def _template_spec(run: RunConfig, name: str) -> Any:
     if "{%" in template.template or (pod := outline(template.template)) is None:
         return None
     spec = pod.get("spec") or {}
-    volumes = spec.get("volumes", [])
+    volumes = spec.get("volumes", []) if isinstance(spec, dict) else None
     plain = isinstance(volumes, list) and all(isinstance(each, dict) for each in volumes)
     return spec if plain else None

@@ -69,11 +69,13 @@ MISTAKES = [
     (template('a: {{- with secret "x" -}}'), "t.template", "{% raw %}"),
     (template("spec:\n  a: 1\n b: 2"), "t.template", "near its line 3: not valid YAML"),
     (template("spec:\n  containers: [{envs: []}]"), "t.template", "containers[0].envs: unknown"),
+    (template("- name: base"), "t.template", "expected keys such as `spec:`"),
+    (template("{{" + "(" * 3000 + "}}"), "t.template", "nested too deeply"),
     (template("metadata:\n  labels: {a: b c}"), "t.template", "labels.a: 'b c' is not a legal"),
 ]
 
 
-@pytest.mark.parametrize(("setting", "key", "remedy"), MISTAKES)
+@pytest.mark.parametrize(("setting", "key", "remedy"), MISTAKES, ids=lambda text: text[:30])
 def test_a_mistake_is_named_with_its_place_and_remedy(refusal, setting, key, remedy):
     message = refusal(f"host: http://a\nrun_config: {{{setting}}}")
     assert "conf/base/airflow-k8s.yaml:2: run_config" in message
