@@ -130,3 +130,16 @@ def test_what_the_user_may_not_see_is_skipped(cluster, make_project, doctor, tmp
     assert report["Cluster"].startswith("passed")
     for check in {*CHECKS} - {"Cluster", "Spark's RBAC", "Claims"}:
         assert report[check].startswith("skipped: User"), report
+
+
+def test_a_pod_template_is_not_taken_for_checked(cluster, make_project, examine):
+    template = {"template": "spec: {containers: [{name: base}], priorityClassName: '{{ ds }}'}"}
+    project = make_project()
+    project.configure(
+        namespace=cluster.namespace, kubernetes_pod_templates={"__default__": template}
+    )
+
+    report = examine(project, "--no-pods")
+
+    assert report["Pods"].startswith("skipped: The pod of 'first' has a template")
+    assert report["Image"].startswith("skipped") and "--no-pods" in report["Image"]
