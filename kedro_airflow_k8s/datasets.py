@@ -20,7 +20,7 @@ Place = Literal["memory", "data", "local", "shared"]
 """In memory; a file under the project's data folder; another local file; shared storage."""
 
 _URL = re.compile(r"(?!file:|memory:)[a-zA-Z][\w+.-]+::?(/|\w+:)")
-_FILE_DATABASE = re.compile(r"(?:sqlite|duckdb)[\w+]*:///([^?]*)")
+FILE_DATABASE = re.compile(r"(?:sqlite|duckdb)[\w+]*:///([^?]*)")
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,20 @@ class DatasetSpec:
     versioned: bool = False
     spark: bool = False
     appends: bool = False
+    partitioned: bool = False
+    part: str | None = None
+    """The table or query, where the path is a database's."""
     checkpoint: "DatasetSpec | None" = None
     """Where an incremental dataset records what has been confirmed."""
 
     @property
     def local(self) -> bool:
         return self.place in ("data", "local")
+
+    @property
+    def content(self) -> tuple[str | None, str | None]:
+        """Equal for two entries that name the same data."""
+        return self.path, self.part
 
     @property
     def stored(self) -> str:
@@ -64,6 +72,7 @@ def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
     if location is None and names[-1] & {"MemoryDataset", "SharedMemoryDataset"}:
         return DatasetSpec(name, types[0][0], "memory")
     place, path = locate(location, project)
+    partitioned = any(own & {"PartitionedDataset", "IncrementalDataset"} for own in names)
     checkpoint = None
     if "IncrementalDataset" in names[0]:
         settings = layers[0].get("checkpoint")
@@ -75,9 +84,13 @@ def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
         place,
         path,
         versioned=any(layer.get("versioned") or layer.get("version") for layer in layers)
-        and path is not None,
+        # Partitions may each be versioned, but the folder has no version.
+        and location is not None
+        and not partitioned,
         spark=any(is_spark_type(ancestor) for ancestors in types for ancestor in ancestors),
         appends=any(map(_appends, layers)),
+        partitioned=partitioned,
+        part=layers[-1].get("table_name") or layers[-1].get("sql"),
         checkpoint=checkpoint,
     )
 
@@ -109,14 +122,18 @@ def _layers(entry: Any) -> list[Mapping[str, Any]]:
 
 def _location(layer: Mapping[str, Any]) -> str | None:
     login, connection = _section(layer, "credentials"), _section(layer, "connection")
-    if match := _FILE_DATABASE.match(str(login.get("con", ""))):
+    if match := FILE_DATABASE.match(str(login.get("con", ""))):
         return match[1]
     if connection.get("backend") in ("duckdb", "sqlite") and "table_name" in layer:
         database = str(connection.get("database", ""))
         if database and ":" not in database and "filepath" not in layer:
             return database
     location = layer.get("filepath") or layer.get("path")
-    return str(location) if location else None
+    if location:
+        return str(location)
+    # A project's own dataset may call its location anything.
+    texts = (value for value in layer.values() if isinstance(value, str))
+    return next((text for text in texts if text.startswith(DATA_FOLDER + "/")), None)
 
 
 def _appends(layer: Mapping[str, Any]) -> bool:
@@ -124,6 +141,7 @@ def _appends(layer: Mapping[str, Any]) -> bool:
     modes = [
         save_args.get("mode"),
         save_args.get("if_exists"),
+        _section(save_args, "writer").get("mode"),
         layer.get("write_mode"),
         _section(_section(layer, "fs_args"), "open_args_save").get("mode"),
     ]

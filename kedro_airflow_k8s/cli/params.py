@@ -14,10 +14,11 @@ def parse_params(values: Sequence[str]) -> dict[str, Any]:
         try:
             if value.lstrip().startswith("{"):
                 merged.merge_with(json.loads(value))
-            elif all("=" in pair.strip()[1:] for pair in value.split(",")):
-                merged.merge_with_dotlist([pair.strip() for pair in value.split(",")])
-            else:
-                raise ValueError("an item has no `=`")
+                continue
+            for key, equals, text in (i.partition("=") for i in value.split(",") if i.strip()):
+                if not (equals and key.strip()):
+                    raise ValueError("an item is not key=value")
+                merged.merge_with_dotlist([f"{key.strip()}={text.strip()}"])
         except Exception as error:
             # JSON, YAML and OmegaConf each raise their own.
             cause = str(error).splitlines()[0]

@@ -1,6 +1,8 @@
 """`run-local`."""
 
 import os
+import signal
+import sys
 
 import click
 
@@ -19,6 +21,7 @@ from kedro_airflow_k8s.local.runner import LocalRun, run_plan
     type=click.IntRange(min=1),
     help="How many tasks may run side by side. [default: the number of CPUs]",
 )
+@click.option("-v", "--verbose", is_flag=True, help="Show all output, also of tasks that succeed.")
 @cache_option
 @to_outputs_option
 @project_options
@@ -27,6 +30,7 @@ def run_local(
     invocation: Invocation,
     params: tuple[str, ...],
     max_workers: int | None,
+    verbose: bool,
     cache: bool | None,
     to_outputs: list[str],
 ) -> None:
@@ -42,5 +46,7 @@ def run_local(
         cache=run.caching.enabled if cache is None else cache,
         to_outputs=to_outputs,
     )
-    with Progress([task.id for task in plan.tasks], results()) as progress:
+    # Unwinding ends the tasks' processes and deletes the hand-offs.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with Progress([task.id for task in plan.tasks], results(), verbose) as progress:
         run_plan(plan, run, invocation.compiler.project.path, options, progress)

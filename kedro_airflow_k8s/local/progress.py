@@ -12,7 +12,8 @@ from rich.text import Text
 
 
 class Progress:
-    def __init__(self, tasks: Sequence[str], stream: TextIO) -> None:
+    def __init__(self, tasks: Sequence[str], stream: TextIO, verbose: bool) -> None:
+        self._verbose = verbose
         self._states = dict.fromkeys(tasks, "waiting")
         self._started: dict[str, float] = {}
         self._last_lines: dict[str, str] = {}
@@ -35,8 +36,8 @@ class Progress:
             self._console.print(f"{task}: started")
 
     def line(self, task: str, line: str) -> None:
-        """One line of a task's output. Only those about its nodes are shown as they come."""
-        if line.startswith(("Savepoint", "No savepoint")):
+        """One line of a task's output. Unless verbose, only those about its nodes are shown as they come."""
+        if self._verbose or line.startswith(("Savepoint", "No savepoint")):
             self._console.print(f"{task}: {line}")
         elif line.startswith("Node "):
             self._last_lines[task] = line
@@ -47,7 +48,7 @@ class Progress:
         self._states[task] = state
         took = f" in {self._seconds(task)}" if task in self._started else ""
         self._console.print(f"{task}: {state}{took}")
-        if output:
+        if output and not self._verbose:
             self._console.print(output.rstrip())
 
     def _table(self) -> Table:

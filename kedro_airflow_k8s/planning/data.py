@@ -1,25 +1,27 @@
 """Finds the data that crosses tasks, and the tasks that need the run's volume for it."""
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
+from kedro_airflow_k8s.planning.shared_files import overlaps
 
 
 def find_crossings(tasks: Sequence[Task], datasets: Mapping[str, DatasetSpec]) -> list[Crossing]:
     by_name: dict[str, tuple[str, DatasetSpec]] = {}
     # Two entries may name one file. The pipeline shows no edge then, but the file must travel.
-    by_path: dict[str | None, tuple[str, DatasetSpec]] = {}
+    by_path: dict[object, tuple[str, DatasetSpec]] = {}
     crossings = []
     for task in tasks:
         for written in map(datasets.__getitem__, task.outputs):
             by_name[base_name(written.name)] = task.id, written
-            if written.local:
-                by_path[written.path] = task.id, written
+            if written.local or (written.versioned and written.path):
+                by_path[written.content] = task.id, written
         for read in map(datasets.__getitem__, task.inputs):
-            source = by_name.get(base_name(read.name)) or by_path.get(read.path)
+            source = by_name.get(base_name(read.name)) or by_path.get(read.content)
             if source and source[0] != task.id:
                 crossings.append(Crossing(source[1], read, source[0], task.id))
     return crossings
@@ -35,9 +37,10 @@ def mounted_elsewhere(dataset: DatasetSpec, task: Task, run: RunConfig) -> str |
         return None
     profile = run.profiles[task.group.placement.profile]
     fleeting = {volume.get("name") for volume in profile.volumes if "emptyDir" in volume}
+    path = posixpath.join(posixpath.dirname(run.volume.mount_path), dataset.path) + "/"
     for mount in profile.volume_mounts:
         folder = str(mount.get("mountPath")).rstrip("/") + "/"
-        if (dataset.path + "/").startswith(folder) and mount.get("name") not in fleeting:
+        if path.startswith(folder) and mount.get("name") not in fleeting:
             return str(mount.get("name"))
     return None
 
@@ -57,6 +60,9 @@ def plan_volume(plan: Plan, run: RunConfig) -> VolumeUse:
     for crossing in plan.crossings:
         if crossing.written.place == "data" or (crossing.needs_store and not run.storage.url):
             needed |= {crossing.producer, crossing.consumer}
+    for write, other in overlaps(plan):
+        if write.dataset.place == "data":
+            needed |= {write.task, other.task}
     if run.volume.existing_claim and needed and not run.storage.url:
         # Each task notes in the run's store that it is done, so that the last can tidy it.
         needed = {task.id for task in plan.tasks}
@@ -83,8 +89,9 @@ def _needs_volume_itself(task: Task, plan: Plan, run: RunConfig) -> bool:
     if template and "pvc_name" in (template.template or ""):
         return True
     if run.volume.existing_claim:
-        names = [*task.inputs, *task.outputs]
+        names = [*task.inputs, *task.outputs, *(n for o in task.group.nodes for n in o.confirms)]
     else:
         # Executors write their parts of a file from pods of their own.
         names = task.outputs if task.kind == "pyspark" and run.spark.reach == "pods" else []
-    return any(plan.datasets[name].place == "data" for name in names)
+    datasets = [plan.datasets[name] for name in names]
+    return any(each and each.place == "data" for d in datasets for each in (d, d.checkpoint))

@@ -8,6 +8,7 @@ from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere, results
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
+from kedro_airflow_k8s.planning.shared_files import overlaps
 
 _TOGETHER = "or keep both nodes in one task by giving them the same `group.NAME` tag"
 _SHARED = "point its catalog entry at shared storage, such as s3://"
@@ -58,6 +59,22 @@ def _obstacle(crossing: Crossing, ends: tuple[Task, Task], run: RunConfig) -> st
     return None
 
 
+def check_shared_files(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    tasks = {task.id: task for task in plan.tasks}
+    apart = [
+        use.dataset.name
+        for pair in overlaps(plan)
+        for use in pair
+        if not (use.dataset.place == "data" and use.task in plan.volume.mounts)
+        and not mounted_elsewhere(use.dataset, tasks[use.task], run)
+    ]
+    if apart:
+        yield Finding(
+            f"{some(apart)} use the same local files from tasks that share no volume, so each "
+            f"sees only its own. Keep them under data/ with the volume on, {_TOGETHER}."
+        )
+
+
 def check_store(plan: Plan, run: RunConfig) -> Iterator[Finding]:
     path = (run.storage.url or "").removeprefix("file://")
     if path.startswith("/"):
@@ -86,20 +103,20 @@ def check_state(plan: Plan, run: RunConfig) -> Iterator[Finding]:
 
 def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
     produced = {base_name(name) for task in plan.tasks for name in task.outputs}
-    read_first: set[str | None] = set()
-    written: set[str | None] = set()
+    read_first: set[object] = set()
+    written: set[object] = set()
     for task in plan.tasks:
         for node in task.group.nodes:
             for name in node.confirms:
                 if checkpoint := plan.datasets[name].checkpoint:
                     yield task, checkpoint, "keeps its checkpoint"
             outside = (plan.datasets[n] for n in node.inputs if base_name(n) not in produced)
-            read_first.update(d.path for d in outside if d.path and d.path not in written)
+            read_first.update(d.content for d in outside if d.path and d.content not in written)
             for dataset in map(plan.datasets.__getitem__, node.outputs):
-                written.add(dataset.path)
+                written.add(dataset.content)
                 if dataset.appends:
                     yield task, dataset, "appends to a file"
-                elif dataset.path in read_first:
+                elif dataset.content in read_first:
                     yield task, dataset, "rewrites a file that the pipeline first reads"
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.names import nodes_digest
+from kedro_airflow_k8s.names import base_name, nodes_digest
 from kedro_airflow_k8s.planning.data import in_kubernetes
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.runtime.spec import ProjectSpec, TaskSpec
@@ -31,6 +31,8 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
         written, read = crossing.written, crossing.read
         writes[crossing.producer][written.name] = written.stored
         reads[crossing.consumer][read.name] = [read.stored, crossing.producer]
+        if base_name(read.name) != base_name(written.name):
+            reads[crossing.consumer][read.name].append(written.name)
     tidy = _tasks_tidy_the_store(plan, run)
     leaves = {task.id for task in plan.leaves}
     specs = {}

@@ -12,6 +12,7 @@ from kedro_airflow_k8s.planning import (
     project_checks,
     queues,
     savepoints,
+    shared_files,
     spark_checks,
     tracking,
     type_checks,
@@ -26,11 +27,13 @@ Check = Callable[[Plan, RunConfig], Iterator[Finding]]
 
 _ALWAYS: tuple[Check, ...] = (
     data_checks.check_inputs,
+    shared_files.check_order,
     project_checks.check_hooks,
     type_checks.check_frames,
 )
 _ON_A_CLUSTER: tuple[Check, ...] = (
     data_checks.check_reach,
+    data_checks.check_shared_files,
     data_checks.check_store,
     data_checks.check_state,
     data_checks.check_results,

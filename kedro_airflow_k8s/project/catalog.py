@@ -10,7 +10,13 @@ from kedro.framework.project import settings
 from kedro.framework.session import KedroSession
 from kedro.io import CatalogConfigResolver
 
-from kedro_airflow_k8s.datasets import UNKNOWN, DatasetSpec, describe, describe_in_catalog
+from kedro_airflow_k8s.datasets import (
+    FILE_DATABASE,
+    UNKNOWN,
+    DatasetSpec,
+    describe,
+    describe_in_catalog,
+)
 
 Describe = Callable[[str], DatasetSpec]
 
@@ -37,7 +43,9 @@ def read_section(loader: Any, key: str) -> dict[str, Any]:
 
 
 def inert_catalog(loader: Any, project: Path) -> Describe:
-    entries = _without_credentials(read_section(loader, "catalog"))
+    written = read_section(loader, "catalog")
+    uses_sql = any("SQL" in str(e.get("type")) for e in written.values() if isinstance(e, dict))
+    entries = _without_credentials(written, _database_files(loader) if uses_sql else {})
     resolver = CatalogConfigResolver(entries, default_runtime_patterns={"{default}": _IN_MEMORY})
     # Kedro's matching is slow, and a name that lacks a pattern's fixed text cannot match it.
     fixed = [re.split(r"\{.*?\}+", name.casefold()) for name in entries if "{" in name]
@@ -61,11 +69,22 @@ def catalog_with_hooks(project: Path, conf_source: str, env: str) -> Describe:
     return lambda name: describe_in_catalog(catalog, name, project)
 
 
-def _without_credentials(entry: Any) -> Any:
+def _database_files(loader: Any) -> dict[str, dict[str, str]]:
+    """Kedro keeps the path of a SQLite file among the credentials. Nothing else is taken."""
+    try:
+        logins = read_section(loader, "credentials")
+    except Exception:
+        return {}
+    urls = {name: str(v.get("con")) for name, v in logins.items() if isinstance(v, dict)}
+    return {name: {"con": m[0]} for name, url in urls.items() if (m := FILE_DATABASE.match(url))}
+
+
+def _without_credentials(entry: Any, harmless: dict[str, dict[str, str]]) -> Any:
     if not isinstance(entry, dict):
         return entry
     return {
-        key: _without_credentials(value)
+        key: harmless.get(value, {})
+        if key == "credentials" and isinstance(value, str)
+        else _without_credentials(value, harmless)
         for key, value in entry.items()
-        if not (key == "credentials" and isinstance(value, str))
     }

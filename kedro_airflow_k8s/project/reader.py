@@ -19,7 +19,13 @@ from kedro_airflow_k8s.datasets import UNKNOWN
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.project import catalog
 from kedro_airflow_k8s.project.graph import read_graph
-from kedro_airflow_k8s.project.registry import cause_in, find_homes, load_registry, select_nodes
+from kedro_airflow_k8s.project.homes import find_homes
+from kedro_airflow_k8s.project.registry import (
+    cause_in,
+    load_registry,
+    refusing_skipped_pipelines,
+    select_nodes,
+)
 from kedro_airflow_k8s.project.snapshot import Snapshot
 
 
@@ -52,10 +58,11 @@ class Project:
 
     @cached_property
     def pipelines(self) -> dict[str, Pipeline]:
-        if self.with_hooks:
-            # As in `kedro run`, hooks fire before the registry is imported.
-            _ = self._describe
-        return load_registry(self.path)
+        with refusing_skipped_pipelines(self.path):
+            if self.with_hooks:
+                # As in `kedro run`, hooks fire first. Building the catalog may load the registry.
+                _ = self._describe
+            return load_registry(self.path)
 
     def snapshot(
         self, pipeline: str, tags: Sequence[str] = (), parameters: Sequence[str] = ()
@@ -135,10 +142,9 @@ class Project:
     def _reading(self, what: str) -> Iterator[None]:
         """The project's own code and files may raise anything."""
         try:
-            with warnings.catch_warnings():
-                # Kedro's own use of OmegaConf raises it, and users can do nothing about it.
-                warnings.filterwarnings("ignore", message="register_new_resolver")
-                yield
+            # Kedro's own use of OmegaConf raises it, and users can do nothing about it.
+            warnings.filterwarnings("ignore", message="register_new_resolver")
+            yield
         except Exception as error:
             raise PluginError(
                 f"{what} cannot be read: {cause_in(self.path, error)}. "

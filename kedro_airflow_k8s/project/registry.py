@@ -3,7 +3,8 @@
 import re
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,20 @@ from kedro_airflow_k8s.errors import PluginError, some, suggest
 
 
 def load_registry(project: Path) -> dict[str, Pipeline]:
+    try:
+        return dict(registered)
+    except Exception as error:
+        raise PluginError(
+            f"The project's pipelines cannot be loaded: {cause_in(project, error)}. "
+            "Mend this, so that `kedro registry list` works."
+        ) from None
+
+
+@contextmanager
+def refusing_skipped_pipelines(project: Path) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", message="(?s).*'find_pipelines'")
-        try:
-            found = dict(registered)
-        except Exception as error:
-            raise PluginError(
-                f"The project's pipelines cannot be loaded: {cause_in(project, error)}. "
-                "Mend this, so that `kedro registry list` works."
-            ) from None
+        yield
     for warning in caught:
         text = str(warning.message)
         if skipped := re.match(r"An error occurred while importing the '(.*?)' module", text):
@@ -33,7 +39,6 @@ def load_registry(project: Path) -> dict[str, Pipeline]:
                 f"{text.strip().splitlines()[-1]}{where}. The DAG would lack its nodes. "
                 "Mend the module, or install what it needs."
             )
-    return found
 
 
 def cause_in(project: Path, error: BaseException) -> str:
@@ -62,24 +67,3 @@ def select_nodes(registry: Mapping[str, Pipeline], name: str, tags: Sequence[str
         known = {tag for node in nodes for tag in node.tags}
         raise PluginError(f"No node of '{name}' is tagged {some(tags)}. {suggest(tags[0], known)}")
     return tagged
-
-
-def find_homes(registry: Mapping[str, Pipeline], name: str, package: Path) -> dict[str, str]:
-    """For each node, a pipeline that `find_pipelines` can import alone and that holds it."""
-    # A subclass, such as kedro-mlflow's, may mean something to a hook.
-    if type(registry[name]) is not Pipeline or (package / "pipelines" / name).is_dir():
-        return {}
-    wanted = {node.name: node for node in registry[name].nodes}
-    homes: dict[str, str] = {}
-    for home in sorted(registry):
-        if type(registry[home]) is Pipeline and (package / "pipelines" / home).is_dir():
-            for node in registry[home].nodes:
-                twin = wanted.get(node.name)
-                if twin is node or (twin and _same(node, twin)):
-                    homes.setdefault(node.name, home)
-    return homes
-
-
-def _same(one: Any, other: Any) -> bool:
-    keys = ("_inputs", "_outputs", "tags", "confirms")
-    return one.func is other.func and all(getattr(one, k) == getattr(other, k) for k in keys)

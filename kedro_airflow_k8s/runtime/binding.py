@@ -35,6 +35,7 @@ class Binding:
         names = {*self._inputs, *self._outputs, *self._task.reads, *self._task.writes}
         self._datasets = {name: describe_in_catalog(catalog, name, project) for name in names}
         self._versions: dict[str, str] = {}
+        self._handoffs: dict[str, HandoffDataset] = {}
 
     @property
     def _store(self) -> RunStore:
@@ -46,9 +47,9 @@ class Binding:
             self._check(self._datasets[name], stored)
             if stored == "memory":
                 self._hand_off(name)
-        for name, (stored, producer) in self._task.reads.items():
+        for name, (stored, producer, *alias) in self._task.reads.items():
             self._check(self._datasets[name], stored)
-            if not self._receive(self._datasets[name]):
+            if not self._receive(self._datasets[name], written_as=alias[0] if alias else name):
                 raise PluginError(
                     f"'{name}' is missing from this run's storage, which may have expired or "
                     f"been deleted after success. Clear the task '{producer}', which writes it, "
@@ -63,6 +64,13 @@ class Binding:
             if self._datasets[name].versioned and base_name(name) in self._versions:
                 _pin(self._catalog, name, self._versions[base_name(name)])
 
+    def after_hooks(self) -> None:
+        """A hook of the project may have put a dataset of its own in a hand-off's place."""
+        for name, handoff in list(self._handoffs.items()):
+            if self._catalog._datasets.get(name) is not handoff:
+                self._check(describe_in_catalog(self._catalog, name, self._project), "memory")
+                self._hand_off(name)
+
     def after_nodes(self) -> None:
         for name in self._task.writes:
             if self._datasets[name].versioned:
@@ -71,7 +79,9 @@ class Binding:
         keep_results(self._payload, self._project, self._optional_store, outputs, self._versions)
 
     def _check(self, dataset: DatasetSpec, stored: str) -> None:
-        if dataset.stored != stored:
+        # On one machine, a persisted dataset is within reach wherever it is.
+        moved = self._payload.run.local and "memory" not in (dataset.place, stored)
+        if stored != dataset.stored and not (moved and dataset.versioned == ("+" in stored)):
             raise PluginError(
                 f"'{dataset.name}' is shared with another task. It was {_in_words(stored)} when "
                 f"the DAG was compiled, but here it is {_in_words(dataset.stored)}. Compile with "
@@ -79,17 +89,18 @@ class Binding:
                 "move it with run parameters."
             )
 
-    def _receive(self, dataset: DatasetSpec) -> bool:
+    def _receive(self, dataset: DatasetSpec, written_as: str) -> bool:
         """Point the catalog at what another task wrote. Returns whether that is there."""
         if dataset.place == "memory":
             return self._hand_off(dataset.name).exists()
         if dataset.versioned:
-            version = self._store.recorded_version(base_name(dataset.name))
+            version = self._store.recorded_version(base_name(written_as))
             if version:
                 _pin(self._catalog, dataset.name, version)
             return version is not None
         path = dataset.path or ""
-        return not dataset.local or "*" in path or (self._project / path).exists()
+        may_be_empty = dataset.partitioned or "*" in path
+        return not dataset.local or may_be_empty or (self._project / path).exists()
 
     def _hand_off(self, name: str) -> HandoffDataset:
         original = self._catalog.get(name, fallback_to_runtime_pattern=True)
@@ -101,7 +112,7 @@ class Binding:
         )
         handoff.read_here = name in self._inputs
         # Assigning through the catalog would log a warning, and drop the entry's validator.
-        self._catalog._datasets[name] = handoff
+        self._catalog._datasets[name] = self._handoffs[name] = handoff
         return handoff
 
 

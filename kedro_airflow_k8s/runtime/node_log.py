@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 from typing import Any
 
 from kedro.framework.hooks import hook_impl
@@ -35,9 +36,14 @@ class NodeLog:
         self._start(node)
 
     @hook_impl(trylast=True)
-    def after_node_run(self, node: Any) -> None:
-        if not node.outputs:
+    def after_node_run(self, node: Any, outputs: dict[str, Any]) -> None:
+        if not outputs:
             self._finish(node.name)
+        elif all(isinstance(output, Iterator) for output in outputs.values()):
+            # A generator node works as its chunks are saved.
+            self._unsaved[node.name].clear()
+            first = next(iter(outputs))
+            outputs[first] = self._finishing(node.name, outputs[first])
 
     @hook_impl(trylast=True)
     def after_dataset_saved(self, dataset_name: str, node: Any) -> None:
@@ -70,6 +76,10 @@ class NodeLog:
     def _finish(self, name: str) -> None:
         _say(f"Node {name} finished in {self._seconds(name)}")
         del self._started[name]
+
+    def _finishing(self, name: str, chunks: Iterator[Any]) -> Iterator[Any]:
+        yield from chunks
+        self._finish(name)
 
     def _fail(self, name: str) -> None:
         _say(f"Node {name} failed after {self._seconds(name)}")

@@ -37,7 +37,8 @@ def seed(source: Path, volume: Path) -> None:
 
 def _should_copy(file: Path, target: Path, seeded_as: list[int] | None) -> bool:
     if not target.exists():
-        return True
+        # A file that was seeded and is gone was deleted by a run.
+        return seeded_as is None
     return _stamp(target) == seeded_as and not filecmp.cmp(file, target, shallow=False)
 
 

@@ -50,9 +50,10 @@ class RunStore:
     def keep_result(self, source: Path, name: str) -> None:
         fs, target = url_to_fs(f"{self.results}/{name}")
         files = [source] if source.is_file() else sorted(source.rglob("*"))
-        if fs.isdir(target):
-            # A try before this one may have left parts under other names.
-            fs.rm(target, recursive=True)
+        # A try before this one may have left parts under other names.
+        for copy in fs.find(target) if source.is_dir() else ():
+            if not (source / copy[len(target) + 1 :]).exists():
+                fs.rm_file(copy)
         for file in filter(Path.is_file, files):
             copy = target if file == source else f"{target}/{file.relative_to(source).as_posix()}"
             if "file" in fs.protocol:

@@ -159,6 +159,10 @@ class _TaskHooks:
             self.binding = Binding(payload, self._project, self._store, catalog, pipeline)
             self.binding.before_nodes()
 
+    @hook_impl(trylast=True, specname="before_pipeline_run")
+    def after_the_projects_hooks(self) -> None:
+        self.binding.after_hooks()
+
 
 @contextmanager
 def _using_the_store() -> Iterator[None]:

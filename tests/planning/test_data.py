@@ -45,12 +45,13 @@ def test_unreachable_data_names_the_dataset_both_tasks_and_the_remedy(entry, set
         plan_of(PAIR, {"x": entry}, **settings)
 
 
-def test_a_file_on_a_profiles_own_volume_can_cross():
+@pytest.mark.parametrize(("path", "mount"), [("/nfs/x", "/nfs"), ("out/x", "/home/kedro/out")])
+def test_a_file_on_a_profiles_own_volume_can_cross(path, mount):
     profile = {
         "volumes": [{"name": "nfs", "persistentVolumeClaim": {"claimName": "nfs"}}],
-        "volume_mounts": [{"name": "nfs", "mountPath": "/mnt/nfs"}],
+        "volume_mounts": [{"name": "nfs", "mountPath": mount}],
     }
-    plan = plan_of(PAIR, {"x": csv("/mnt/nfs/x.csv")}, profile_defaults=profile)
+    plan = plan_of(PAIR, {"x": csv(path)}, profile_defaults=profile)
     assert (plan.volume.mounts, plan.warnings) == (set(), ())
 
 
@@ -128,3 +129,49 @@ def test_a_hook_that_starts_spark_everywhere_warns_until_it_is_confined():
     assert not plan_of(nodes, hooks=hooks, spark_hooks=["SparkHooks"]).warnings
     with pytest.raises(PluginError, match="Did you mean 'SparkHooks'"):
         plan_of(nodes, hooks=hooks, spark_hooks=["SparkHook"])
+
+
+def table(name):
+    login = {"con": "sqlite:///data/x.db"}
+    return {"type": "pandas.SQLTableDataset", "table_name": name, "credentials": login}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "catalog"),
+    [
+        (
+            [step("a", "", "part flag"), step("b", "flag all", "")],
+            {"part": csv("data/parts/a.csv"), "all": csv("data/parts/*.csv")},
+        ),
+        (
+            [step("a", "", "one flag"), step("b", "flag", "two")],
+            {"one": table("t"), "two": table("u")},
+        ),
+    ],
+)
+def test_tasks_that_touch_the_same_files_share_the_volume(nodes, catalog):
+    plan = plan_of(nodes, catalog, storage=URL)
+    assert (plan.volume.mounts, plan.warnings) == ({"a", "b"}, ())
+    (warning,) = plan_of(nodes, catalog, storage=URL, volume={"disabled": True}).warnings
+    assert "share no volume" in warning
+
+
+def test_a_file_that_is_read_under_another_name_needs_an_order():
+    catalog = {"out": csv("data/x.csv"), "again": csv("data/x.csv")}
+    with pytest.raises(PluginError, match="'a', 'b' may run at the same time"):
+        plan_of([step("a", "", "out"), step("b", "again", "")], catalog)
+
+
+def test_a_local_checkpoint_of_shared_data_is_on_the_existing_claim():
+    entry = {
+        "type": "partitions.IncrementalDataset",
+        "path": "s3://b/in",
+        "checkpoint": {"filepath": "data/CHECKPOINT"},
+    }
+    node = step("n", "x", "", confirms=("x",))
+    assert plan_of([node], {"x": entry}, volume={"existing_claim": "ours"}).volume.mounts == {"n"}
+
+
+def test_a_projects_own_dataset_may_call_its_path_anything():
+    plan = plan_of(PAIR, {"x": {"type": "own.Model", "folder": "data/model"}}, storage=URL)
+    assert plan.volume.mounts == {"write", "read"}

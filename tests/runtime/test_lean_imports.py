@@ -51,3 +51,31 @@ def test_a_task_imports_only_its_own_pipeline_when_that_gives_the_same_nodes(
     project.cli("run-local")
     expected = ("a", "b") if lean and can_import_alone() else ("ab", "ab")
     assert (project.read("a.txt"), project.read("b.txt")) == expected
+
+
+def test_a_parameter_keeps_the_type_that_another_pipeline_gives_it(make_project):
+    module = """
+        import dataclasses, pathlib
+        from kedro.pipeline import Pipeline, node
+
+        @dataclasses.dataclass
+        class Options:
+            rate: int
+
+        def work(options{annotation}):
+            pathlib.Path("{name}.txt").write_text(repr(options))
+
+        def create_pipeline():
+            return Pipeline([node(work, "params:options", None, name="{name}")])
+    """
+    files = {
+        "src/tiny/pipeline_registry.py": REGISTRY.format(whole="sum(found.values())"),
+        "src/tiny/pipelines/__init__.py": "",
+        "src/tiny/pipelines/a/__init__.py": module.format(name="a", annotation=": Options"),
+        "src/tiny/pipelines/b/__init__.py": module.format(name="b", annotation=""),
+    }
+    project = make_project(files=files, parameters={"options": {"rate": 1}})
+    project.kedro_run()
+    expected = project.read("b.txt")
+    project.cli("run-local")
+    assert project.read("b.txt") == expected

@@ -1,0 +1,1 @@
+"""Uploads, and Airflow's REST API: deployments, runs and queues."""
