@@ -30,7 +30,8 @@ def open_project() -> Path:
 
 
 def open_session(payload: Payload, project: Path) -> Any:
-    chosen = settings.SESSION_CLASS
+    # Kedro 1.0 lacks the setting.
+    chosen = getattr(settings, "SESSION_CLASS", KedroSession)
     session: Any = (chosen if issubclass(chosen, KedroSession) else KedroSession).create(
         project_path=project,
         env=_environment(payload, project),
