@@ -3,6 +3,7 @@
 import builtins
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from kedro_airflow_k8s.remote.connection import AirflowConnection
 from kedro_airflow_k8s.remote.logs import Failure, LogReader, failed_tasks, read_failure
 from kedro_airflow_k8s.remote.polling import poll
 from kedro_airflow_k8s.remote.records import Run, TaskRun
+from kedro_airflow_k8s.remote.transport import Unavailable
 
 __all__ = ["AirflowConnection", "JobFailed", "JobTimeout", "PipelineJob"]
 
@@ -165,6 +167,7 @@ class PipelineJob:
 
     def wait(self, timeout: float | None = None) -> None:
         """Return when the run has succeeded; raise JobFailed, or JobTimeout after `timeout` s."""
+        self._mention_pause()
         for run in poll(self._refresh, timeout, self._report, longest_pause=10):
             if run.state == "failed":
                 raise JobFailed(self.job_id, self.url, self.failures())
@@ -176,6 +179,7 @@ class PipelineJob:
 
     def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
         """Yield the status every few seconds, until the run or `timeout` ends."""
+        self._mention_pause()
         for status in poll(self.status, timeout, self._report, longest_pause=3):
             yield status
             if status.run.finished:
@@ -221,7 +225,7 @@ class PipelineJob:
         """Stop the run's work, which removes its pods. After any clean-up, it ends as failed."""
         run = self._refresh()
         if runs.cancel(self._api, run):
-            deployment.mention_pause(self._api, self.dag_id, self._report)
+            self._mention_pause()
 
     def retry(self, sync: bool = True, *, unpause: bool = False) -> builtins.list[str]:
         """Run again what did not succeed in a failed run, and return those tasks' ids."""
@@ -259,6 +263,13 @@ class PipelineJob:
         if self._run is None:
             raise PluginError(f"The job '{self.job_id}' has not run yet. Call run() first.")
         return self._run
+
+    def _mention_pause(self) -> None:
+        if self._started.finished:
+            return
+        with suppress(Unavailable):
+            if (dag := self._api.dag(self.dag_id)) and dag.paused:
+                self._report(f"The DAG '{dag.dag_id}' is paused, so the run goes no further.")
 
     def _refresh(self) -> Run:
         run = self._started

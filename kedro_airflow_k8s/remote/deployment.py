@@ -108,11 +108,6 @@ def unpause(api: AirflowApi, dag: Dag, consent: Consent, report: Report) -> None
         report(f"Unpaused the DAG '{dag.dag_id}'.")
 
 
-def mention_pause(api: AirflowApi, dag_id: str, report: Report) -> None:
-    if (dag := api.dag(dag_id)) and dag.paused:
-        report(f"The DAG '{dag_id}' is paused, so the run goes no further until it is unpaused.")
-
-
 def _keep_schedule(manifest: Manifest, dag: Dag | None, replaced: bytes | None) -> None:
     if manifest.scheduled:
         return

@@ -94,6 +94,4 @@ def _checked(kind: Any, value: str, where: str) -> str:
         return str(TypeAdapter(kind).validate_python(value))
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        # A refused store URL may be refused for the password in it.
-        shown = cause.replace(repr(value), "the value") if "://" in value else cause
-        raise PluginError(f"{where}: {shown}.") from None
+        raise PluginError(f"{where}: {cause}.") from None

@@ -13,7 +13,8 @@ _TAIL = 12
 _FINAL = "final"
 _STATES_WITHOUT_LOG = ("pending", "scheduled", "queued", "upstream_failed", "removed")
 _AIRFLOW_2_PREFIX = re.compile(r"^\[\d{4}-[^\]]+\] \{[^}]+\} [A-Z]+ - ")
-_POD_LINE = re.compile(r"\[base\] ?(.*)")
+# A deferred task's last lines are logged with a longer prefix.
+_POD_LINE = re.compile(r"\[base\](?: logs:)? ?(.*)")
 _NODE_FAILED = re.compile(r"Node (.+) failed after [\d.]+ s")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout|Failure)\w*: ")
 
@@ -99,11 +100,12 @@ def read_failure(api: AirflowApi, task: TaskRun) -> Failure:
 def diagnose(task_id: str, lines: list[str]) -> Failure:
     pod = [match[1] for line in lines if (match := _POD_LINE.match(line))]
     own = pod or lines
-    for index, line in enumerate(own):
+    # From the end: the pod operator may log the last second of output twice.
+    for index, line in reversed(list(enumerate(own))):
         if match := _NODE_FAILED.search(line):
             return Failure(task_id, match[1], _tail(own[index + 1 :]))
     if errors := [line for line in own if line.startswith("Error: ")]:
-        return Failure(task_id, None, _tail(errors))
+        return Failure(task_id, None, _tail(errors[-1:]))
     # The pod never started, or was killed: then Airflow's own exception says most.
     exceptions = [line for line in lines if _EXCEPTION.match(line)][-1:]
     return Failure(task_id, None, _tail(pod + exceptions or lines))

@@ -201,7 +201,7 @@ class Transport:
         detail = str(fields.get("detail") or fields.get("title") or answer.reason_phrase)
         if answer.is_redirect:
             return self._redirected(answer)
-        if status == 401 or (status == 403 and ("JWT" in detail or not self._login)):
+        if status == 401 or (status == 403 and self._is_anonymous(detail)):
             return self._login_refused()
         if status == 403 and self._login:
             return Refused(
@@ -210,6 +210,15 @@ class Transport:
                 status,
             )
         return Refused(f"Airflow refused to {to}: {self._redacted(detail)[:500]}", status)
+
+    def _is_anonymous(self, detail: str) -> bool:
+        """Whether a 403 is about the login itself, and not about one permission."""
+        if not self._login:
+            return True
+        if self.major == 3:
+            return "JWT" in detail
+        # Airflow 2 takes a wrong password for a visitor. Every real role may list DAGs.
+        return self._send("GET", "/api/v1/dags?limit=1", headers=self._authorization()).is_error
 
     def _login_refused(self) -> Refused:
         if not self._login:

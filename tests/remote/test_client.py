@@ -179,6 +179,14 @@ def test_a_wait_that_times_out_says_that_the_run_goes_on():
         get(server.url).wait(timeout=0)
 
 
+def test_a_wait_on_a_paused_dag_says_why_nothing_happens():
+    notices = []
+    routes = {GET_RUN: [(200, RUN)], "GET /api/v2/dags/d": [(200, DAG | {"is_paused": True})]}
+    with Scripted(routes) as server, pytest.raises(TimeoutError):
+        get(server.url, notices.append).wait(timeout=0)
+    assert notices == ["The DAG 'd' is paused, so the run goes no further."]
+
+
 def test_a_run_is_dated_by_airflows_clock_when_this_one_is_wrong():
     clock = {"Date": "Mon, 01 Jan 2024 12:00:00 GMT"}
     routes = {

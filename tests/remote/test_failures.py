@@ -22,6 +22,12 @@ def test_an_error_of_the_runtime_is_shown_alone():
     assert str(failure) == "The task 'task' failed:\n    Error: The image is too old."
 
 
+def test_a_deferred_tasks_traceback_is_shown_once_and_bare():
+    lines = ["Node a failed after 0.1 s", "Traceback", "  File 1", "KeyError: 'x'"]
+    log = pod(*lines[:2], *(f"logs: {line}" for line in lines))
+    assert diagnose("task", log).lines == tuple(lines[1:])
+
+
 def test_a_killed_pod_shows_its_last_words_and_airflows_exception():
     failure = diagnose("task", ["Building pod", *pod("Node big started"), *AIRFLOW_SAYS])
     assert failure.lines == ("Node big started", AIRFLOW_SAYS[1])

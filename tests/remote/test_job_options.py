@@ -42,7 +42,7 @@ def test_an_id_that_airflow_would_refuse_is_refused_at_once(job_id):
         ({"parameter_values": {"model": object()}}, "'model' cannot be sent as JSON"),
         ({"parameter_values": "a=1"}, "must map"),
         ({"pipeline_root": "relative/folder"}, "pipeline_root: 'relative/folder' is not a URL"),
-        ({"pipeline_root": "sftp://me:secret@store/x"}, "pipeline_root: the value is not a URL"),
+        ({"pipeline_root": "sftp://me:secret@store/x"}, "'sftp://***@store/x' is not a URL"),
         ({"enable_caching": "no"}, "must be True, False or None"),
         ({"template_path": "dag.py"}, "either template_path"),
         ({"dag_id": None}, "either template_path"),

@@ -31,6 +31,14 @@ from airflow import DAG
 dag = DAG("seed", schedule=None)
 """
 
+# Tasks are forked from the scheduler, and would each spend seconds on this import.
+_PRELOAD_PLUGIN = """\
+import sys
+
+if "scheduler" in sys.argv:
+    import airflow.providers.cncf.kubernetes.operators.pod
+"""
+
 _COMMON = {
     "CORE__EXECUTOR": "LocalExecutor",
     "CORE__PARALLELISM": "6",
@@ -82,7 +90,10 @@ def _free_port() -> int:
 
 
 class AirflowServer:
-    """`settings` are Airflow's, named as in SECTION__KEY. Airflow 3 also has the user `viewer`."""
+    """`settings` are Airflow's, named as in SECTION__KEY. Airflow 3 also has the user `viewer`.
+
+    `preload` makes pod tasks start faster than they do on a stock Airflow.
+    """
 
     def __init__(
         self,
@@ -90,12 +101,14 @@ class AirflowServer:
         *,
         schedulers: int = 1,
         triggerer: bool = False,
+        preload: bool = False,
         settings: Mapping[str, str] | None = None,
     ) -> None:
         self.version = version
         self.login = {"AIRFLOW_API_USERNAME": "admin", "AIRFLOW_API_PASSWORD": PASSWORD}
         self._schedulers = schedulers
         self._triggerer = triggerer
+        self._preload = preload
         self._settings = {**_COMMON, **_BY_VERSION[version], **(settings or {})}
         self._bin = ROOT / ".venvs" / f"airflow{version}" / "bin"
         self._processes: dict[str, subprocess.Popen] = {}
@@ -139,6 +152,9 @@ class AirflowServer:
         (self.dags / "seed.py").write_text(_SEED_DAG)
         (self.home / "config").mkdir()
         (self.home / "config" / "loopback.py").write_text("def name():\n    return '127.0.0.1'\n")
+        if self._preload:
+            (self.home / "plugins").mkdir()
+            (self.home / "plugins" / "preload.py").write_text(_PRELOAD_PLUGIN)
         passwords = self.home / "passwords.json"
         passwords.write_text(json.dumps({"admin": PASSWORD, "viewer": PASSWORD}))
         database = self._start_postgres()
