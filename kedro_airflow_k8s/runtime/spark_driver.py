@@ -47,7 +47,18 @@ def main(arguments: list[str]) -> int:
         except ImportError as error:
             print(f"Error: A Spark task needs pyspark and a Java runtime in its image: {error}.")
             return 1
-        return run_task(arguments)
+        try:
+            return run_task(arguments)
+        finally:
+            _stop_spark()
+
+
+def _stop_spark() -> None:
+    """A container ends with this process, before the JVM could release its executors."""
+    from pyspark import SparkContext
+
+    if context := SparkContext._active_spark_context:
+        context.stop()
 
 
 def _from_spark_submit() -> dict[str, str]:

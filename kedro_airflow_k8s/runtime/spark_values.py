@@ -33,7 +33,7 @@ def _kind(cls: type) -> str | None:
 
 def write(value: Any, url: str) -> dict[str, Any]:
     """Returns what `read` needs to know."""
-    kind = _kind(type(value))
+    kind = _kind(value.__class__)
     url = for_spark(url, _session())
     if kind in ("model", "pipeline"):
         value.write().overwrite().save(url)

@@ -1,5 +1,6 @@
 """moto's EMR and S3 on loopback, with what moto lacks: steps that run, end and can be cancelled."""
 
+import copy
 import json
 import threading
 from contextlib import ExitStack
@@ -23,7 +24,8 @@ REGION = "eu-west-1"
 class Emr:
     """`outcomes` are the states that the next steps go to. When they run out, steps really run.
 
-    A call named in `lose_answers` takes effect, but once reports an error.
+    A call named in `lose_answers` takes effect, but once reports an error. With `duplicate_steps`,
+    each step arrives twice, as when boto repeats a request.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -31,6 +33,7 @@ class Emr:
         self._exit = ExitStack()
         self.outcomes: list[str] = []
         self.lose_answers: set[str] = set()
+        self.duplicate_steps = False
         self.requests: list[dict] = []
         self.commands: list[list[str]] = []
         self.logs: list[str] = []
@@ -60,7 +63,8 @@ class Emr:
 
     @property
     def clusters(self) -> list:
-        return list(emr_backends[DEFAULT_ACCOUNT_ID][REGION].clusters.values())
+        # moto reads the region from the host's name, and loopback has none.
+        return list(emr_backends[DEFAULT_ACCOUNT_ID][Api.default_region].clusters.values())
 
     def states(self) -> list[tuple[str, list[str]]]:
         """Of each cluster, and of its steps."""
@@ -100,6 +104,10 @@ class Emr:
         assert step["Jar"] == "command-runner.jar"
         assert len("".join(step["Args"])) < 10_240
         self.commands.append(step["Args"])
+        if self.duplicate_steps:
+            twin = copy.copy(cluster.steps[-1])
+            twin.id, twin.state = f"{twin.id}A", "PENDING"
+            cluster.steps.insert(-1, twin)
         if self.outcomes:
             cluster.steps[-1].state = self.outcomes.pop(0)
         else:

@@ -21,7 +21,7 @@ _VERSION = {
 _DEFINITION = {
     "apiVersion": "apiextensions.k8s.io/v1",
     "kind": "CustomResourceDefinition",
-    "metadata": {"name": _NAME},
+    "metadata": {"name": _NAME, "annotations": {"api-approved.kubernetes.io": "unapproved"}},
     "spec": {
         "group": "sparkoperator.k8s.io",
         "scope": "Namespaced",

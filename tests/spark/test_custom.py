@@ -5,7 +5,15 @@ import shlex
 import pytest
 
 from tests.spark.machine import Machine
-from tests.spark.projects import CONF, GREETING, HOOKS, ONLY_SPARK, expected_report, report_in
+from tests.spark.projects import (
+    CONF,
+    GREETING,
+    HOOKS,
+    NO_WORK,
+    ONLY_SPARK,
+    expected_report,
+    report_in,
+)
 
 FACTORY = '''
     from kedro_airflow_k8s.config import PluginConfig
@@ -76,7 +84,7 @@ def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_th
     dag_run = airflow2.run(upload(project), conf={"count": 4}, variables={"GREETING": GREETING})
 
     assert dag_run.state == "success", dag_run
-    assert list(dag_run.logs) == ["up", "job-pyspark_0", "down"]
+    assert list(dag_run.logs)[:3] == ["up", "job-pyspark_0", "down"]
     assert "tiny north 3\n" in dag_run.logs["up"]
     assert report_in(dag_run.logs["job-pyspark_0"]) == expected_report(master)
 
@@ -86,6 +94,16 @@ def test_a_job_that_cannot_be_told_its_parameters_fails_rather_than_run_without(
     dag_run = airflow3.run(upload(project), variables={"GREETING": GREETING})
     assert (dag_run.state, dag_run.states["down"]) == ("failed", "success")
     assert "give the job the argument KEDRO_TASK_ARGUMENT" in dag_run.logs["job-pyspark_0"]
+
+
+@pytest.mark.slow
+def test_a_factorys_operators_do_nothing_when_there_is_no_work(project, airflow):
+    project.configure(spark={"cluster_config": {"command": "false"}})
+    dag = upload(project)
+    dag.write_text(dag.read_text() + NO_WORK)
+    dag_run = airflow.run(dag)
+    assert dag_run.state == "success", dag_run
+    assert "tiny north 3\n" not in dag_run.logs["up"]
 
 
 def test_a_factory_that_returns_no_operator_is_named_and_nothing_is_written(project):

@@ -6,7 +6,15 @@ import httpx
 import pytest
 
 from tests.spark.emr_stand_in import REGION, Emr
-from tests.spark.projects import CONF, GREETING, HOOKS, ONLY_SPARK, expected_report, report_in
+from tests.spark.projects import (
+    CONF,
+    GREETING,
+    HOOKS,
+    NO_WORK,
+    ONLY_SPARK,
+    expected_report,
+    report_in,
+)
 from tests.support.airflow_server import AirflowServer
 from tests.support.processes import environment, run, wait_until
 
@@ -135,14 +143,23 @@ def test_the_settings_reach_emr_and_clusters_ends_only_what_a_run_made(project, 
     assert [state for state, _ in emr.states()] == ["TERMINATED", "WAITING"]
 
 
-def test_a_running_cluster_is_used_and_never_ended(project, emr, airflow3):
+def test_a_running_cluster_is_used_and_never_ended_and_no_step_runs_twice(project, emr, airflow3):
     emr.start_cluster("other")
     emr.start_cluster("shared")
     project.configure(spark={"existing_cluster": "shared"})
-    emr.outcomes = ["COMPLETED", "FAILED"]
+    emr.outcomes, emr.duplicate_steps = ["COMPLETED", "FAILED"], True
     dag_run = airflow3.run(upload(project, emr), env=emr.env)
     assert dag_run.state == "failed"
-    assert emr.states() == [("WAITING", []), ("RUNNING", ["COMPLETED", "FAILED"])], dag_run
+    assert emr.states() == [
+        ("WAITING", []),
+        ("RUNNING", ["CANCELLED", "COMPLETED", "CANCELLED", "FAILED"]),
+    ], dag_run
+
+
+def test_no_cluster_is_made_when_there_is_no_work(project, emr, airflow3):
+    dag = upload(project, emr)
+    dag.write_text(dag.read_text() + NO_WORK)
+    assert (airflow3.run(dag, env=emr.env).state, emr.states()) == ("success", [])
 
 
 _TWO_HOURS_PASS = """

@@ -39,7 +39,7 @@ def test_the_application_agrees_with_the_published_schema_and_runs_from_the_proj
         (application,) = cluster.get("sparkapplications")
         submit(cluster, application, tmp_path)
         dag_run = running.result()
-        assert dag_run.state == "success", dag_run
+        assert dag_run.state == "success", dag_run.logs["kedro-pyspark-0"]
         assert not cluster.names("sparkapplications")
         wait_until(lambda: not cluster.names("pods"), "the last pod's end")
 

@@ -52,7 +52,7 @@ def test_old_settings_choose_the_back_end_that_they_did(load, spark, back_end):
     ],
 )
 def test_a_mistake_is_named_with_its_line(load, spark, message):
-    with pytest.raises(ConfigError, match="airflow-k8s.yaml:3") as raised:
+    with pytest.raises(ConfigError, match=r"airflow-k8s\.yaml:3") as raised:
         load(spark)
     assert message in str(raised.value)
 

@@ -219,8 +219,14 @@ class SubmitsJob(ClusterOperator):
                 self.log.info("The job %s is from before the task was cleared.", job.id)
                 self.cluster.cancel(cluster, job.id)
                 self.follow(cluster, job.id)
-        self.aim(cluster, f"{stem}{round_}_{ti.try_number}", order, context)
+        name = f"{stem}{round_}_{ti.try_number}"
+        self.aim(cluster, name, order, context)
         submitted = self.id_from(super().execute(context))
+        self.submitted = cluster, submitted
+        # boto repeats a request whose answer was lost, and EMR then has the step twice.
+        for job in self.cluster.jobs(cluster, context):
+            if job.name == name and job.id != submitted and job.state == "waiting":
+                self.cluster.cancel(cluster, job.id)
         return submitted, self.follow(cluster, submitted)
 
     def follow(self, cluster: str, job: str) -> Progress:

@@ -21,25 +21,25 @@ ARGUMENTS_OF = {
 }
 
 
-def when_there_is_work(operator: Any, project: KedroProject, task_id: str) -> Any:
+def when_there_is_work(
+    operator: Any, project: KedroProject, task_id: str, prepare: Callable[[Any], None] | None = None
+) -> Any:
     """`task_id` is the plan's name for the task. The factory may have chosen another."""
-    earlier = operator._pre_execute_hook
 
-    def before(context: Any) -> None:
+    def execute(context: Any, **kwargs: Any) -> Any:
         if not project.has_work(task_id, context):
-            # Airflow executes a copy of the operator, and looks `execute` up after this hook.
-            context["task"].execute = lambda *args, **kwargs: None
-        elif earlier:
-            earlier(context)
+            return None
+        if prepare:
+            prepare(context)
+        # Airflow executes a copy of the operator, whose templates it has rendered.
+        return type(operator).execute(context["task"], context=context, **kwargs)
 
-    operator._pre_execute_hook = before
+    operator.execute = execute
     return operator
 
 
 def with_kedro_task(operator: Any, project: KedroProject, spec: dict[str, Any], file: str) -> Any:
-    earlier = operator._pre_execute_hook
-
-    def before(context: Any) -> None:
+    def prepare(context: Any) -> None:
         task = context["task"]
         order, secret = spark_order(project, task, spec, context)
         if not pass_order(task, file, order):
@@ -47,11 +47,8 @@ def with_kedro_task(operator: Any, project: KedroProject, spec: dict[str, Any], 
             if secret or project.params(task, context) or run_conf(context).get("kedro_store"):
                 raise AirflowFailException(f"The job would miss the run's parameters. {remedy}")
             task.log.warning("The job cannot be told which run it belongs to. %s", remedy)
-        if earlier:
-            earlier(context)
 
-    operator._pre_execute_hook = before
-    return when_there_is_work(operator, project, spec["id"])
+    return when_there_is_work(operator, project, spec["id"], prepare)
 
 
 def pass_order(operator: Any, file: str, order: str) -> bool:
