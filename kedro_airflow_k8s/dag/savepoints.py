@@ -1,8 +1,10 @@
 """Adds savepoints to the DAG: the check that comes before all tasks, and the run's switch."""
 
 import hashlib
+import io
 import posixpath
 import re
+import tarfile
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +16,8 @@ from kedro_airflow_k8s.dag.literals import Call, Code
 from kedro_airflow_k8s.dag.manifests import image_of
 from kedro_airflow_k8s.dag.parameters import add_form_field
 from kedro_airflow_k8s.dag.pods import pod_arguments
+from kedro_airflow_k8s.dag.spark.archive import PLUGIN_FOLDER
+from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE
 from kedro_airflow_k8s.dag.spark.driver_pods import spark_image
 from kedro_airflow_k8s.names import digest
 from kedro_airflow_k8s.planning.classify import Placement
@@ -22,8 +26,8 @@ from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.planning.savepoints import check_spec
 from kedro_airflow_k8s.runtime.spec import CHECK_TASK, TaskSpec, compact
 
-_SPARK_CLUSTER_TASKS = ("create-spark-cluster", "delete-spark-cluster")
 _CLUSTER = {"type", "cluster_config", "existing_cluster", "python", "operator_factory", "emr"}
+_REQUIREMENTS = re.compile(r"(requirements|constraints)[^/]*\.txt$")
 _SPARK_CAPACITY = re.compile(
     r"spark\.(dynamicAllocation\.|kubernetes\.|ui\.|(driver|executor)\.(cores|instances|memory))"
 )
@@ -42,18 +46,20 @@ def add_savepoints(
     add_form_field(blueprint, "kedro_to_outputs", "array", "Run only what these datasets need.")
 
     home = Placement(DEFAULT, DEFAULT) if run.image else plan.tasks[0].group.placement
-    more = {task.id: _about(task, home, blueprint, plan, run) for task in plan.tasks}
+    packed, set_up = _sent_to_the_cluster(blueprint)
+    more = {task.id: _about(task, home, set_up, plan, run) for task in plan.tasks}
     spec = replace(
         check_spec(plan, "/dev/termination-log", more),
         volume=run.volume.mount_path if plan.volume.mounts else None,
         sweeps=any(spec.sweeps for spec in specs.values()),
+        packed=packed,
         check_variables=list(run.env_vars),
     )
     spark = [task.id for task in plan.tasks if task.kind == "pyspark"]
     arguments: dict[str, Any] = {
         "task_id": CHECK_TASK,
         "spec": {key: value for key, value in compact(spec).items() if key != "id"},
-        "serving": dict.fromkeys(_SPARK_CLUSTER_TASKS if spark else (), spark),
+        "serving": dict.fromkeys((CREATE, DELETE) if spark else (), spark),
     }
     if plan.volume.mounts:
         arguments |= {"volume": Code("VOLUME"), "seeds_volume": not run.volume.skip_init}
@@ -65,7 +71,7 @@ def add_savepoints(
 
 
 def _about(
-    task: Task, home: Placement, blueprint: Blueprint, plan: Plan, run: RunConfig
+    task: Task, home: Placement, set_up: list[str], plan: Plan, run: RunConfig
 ) -> dict[str, Any]:
     """How the task's surroundings differ from those of the check, which runs at `home`."""
     placement = task.group.placement
@@ -77,17 +83,41 @@ def _about(
     surroundings["the Spark configuration"] = _spark_settings(run)
     image = None
     if not in_kubernetes(task, run):
-        artifacts = sorted(
-            hashlib.sha256(a.content).hexdigest() for a in blueprint.artifacts.values()
-        )
-        surroundings["the Spark cluster"] = run.spark.model_dump(mode="json", include=_CLUSTER)
-        surroundings["the project's archive"] = artifacts
+        settings = run.spark.model_dump(mode="json", include=_CLUSTER)
+        surroundings["the Spark cluster"] = [settings, set_up]
     else:
         own = (spark_image if task.kind == "pyspark" else image_of)(placement, run)
         image = None if own == image_of(home, run) else own
     ingredients = {label: digest(value, 32) for label, value in present(surroundings).items()}
     refusals = _out_of_sight(task, home, plan, run)
-    return present({"image": image, "ingredients": ingredients, "refusals": refusals})
+    return present(
+        {
+            "remote": not in_kubernetes(task, run) or None,
+            "image": image,
+            "ingredients": ingredients,
+            "refusals": refusals,
+        }
+    )
+
+
+def _sent_to_the_cluster(blueprint: Blueprint) -> tuple[dict[str, str], list[str]]:
+    """The digest of each of the project's files in the archive, and all that sets up its host."""
+    packed, set_up = {}, []
+    for url, artifact in blueprint.artifacts.items():
+        if url.endswith(".sh"):
+            # It names the archive by a hash, which changes with any node.
+            set_up.append(re.sub(r"-[0-9a-f]{16}\b", "", artifact.content.decode()))
+        if not url.endswith(".tar.gz"):
+            continue
+        with tarfile.open(fileobj=io.BytesIO(artifact.content)) as archive:
+            for member in archive:
+                file = archive.extractfile(member)
+                checksum = hashlib.sha256(file.read() if file else b"").hexdigest()
+                if _REQUIREMENTS.search(member.name):
+                    set_up.append(checksum)
+                elif file and not member.name.startswith(f"{PLUGIN_FOLDER}/"):
+                    packed[member.name] = checksum
+    return packed, set_up
 
 
 def _spark_settings(run: RunConfig) -> dict[str, Any]:

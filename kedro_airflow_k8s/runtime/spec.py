@@ -59,8 +59,10 @@ class TaskSpec:
     remote: bool = False
     """It runs outside Kubernetes, and so not in an image."""
     checks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Set for CHECK_TASK alone. By task: its `nodes`, and perhaps another `image`, more
-    `ingredients` for their fingerprints, and `refusals` to cache some of them."""
+    """Set for CHECK_TASK alone. By task: its `nodes`, and perhaps `remote` or another `image`,
+    more `ingredients` for their fingerprints, and `refusals` to cache some of them."""
+    packed: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each of the project's files that `remote` tasks are sent."""
     check_variables: list[str] = field(default_factory=list)
     """Environment variables that are part of every fingerprint."""
     verdict: str = ""

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from shutil import copytree
 
+import boto3
 import pytest
 
 from tests.support.outputs import assert_same_outputs
@@ -113,3 +114,33 @@ def test_with_an_object_store_and_a_second_image(
     assert "second: code tiny.nodes.second changed" in runs.last.logs["check_savepoints"]
     left = {path.rpartition("/")[2]: json.loads(s3.cat(path)) for path in s3.find("bucket/runs")}
     assert left == {"early.json": 2, "late.json": 200}
+
+
+def test_no_spark_cluster_is_created_when_no_spark_task_has_work(
+    airflow3, cluster, make_project, s3, s3_port
+):
+    project = make_project("""
+        pipeline = Pipeline([
+            node(lambda: 1, None, "a", name="light"),
+            node(lambda a: 2, "a", "b", name="heavy", tags="kedro-airflow-k8s.group.pyspark"),
+        ])
+    """)
+    cluster.deploy(project)
+    project.configure(
+        spark={"type": "emr", "region": "us-east-1", "artifacts_path": "s3://bucket/code"},
+        storage={"url": "s3://bucket/runs"},
+        caching={"enabled": True, "url": "s3://bucket/savepoints"},
+        profile_defaults={"env": {"AWS_ENDPOINT_URL": f"http://{cluster.expose(s3_port)}"}},
+    )
+    project.cli("compile")
+    endpoint = f"http://127.0.0.1:{s3_port}"
+
+    runs = Runs(airflow3, cluster)(
+        project.path / "dags/tiny.py",
+        conf={"kedro_to_outputs": ["a"]},
+        env={"AWS_ENDPOINT_URL": endpoint},
+    )
+
+    assert runs.pods == {"check-savepoints", "light"}
+    assert runs.last.states["create-spark-cluster"] == "success"
+    assert boto3.client("emr", endpoint_url=endpoint).list_clusters()["Clusters"] == []

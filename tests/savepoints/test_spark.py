@@ -1,9 +1,14 @@
 """Savepoints beside Spark."""
 
 import json
+import shutil
+import sys
 
 import pytest
 
+from tests.support.processes import run
+
+RUNTIME = (sys.executable, "-m", "kedro_airflow_k8s.runtime")
 HOOKS = """
     from pyspark import SparkConf
     from pyspark.sql import SparkSession
@@ -51,3 +56,40 @@ def test_inside_a_spark_group_a_frame_is_restored_and_not_computed_again(cached_
     assert json.loads(project.read("data/row.json")) == first | {"x": 6}
     assert "JAVA_TOOL_OPTIONS" not in commands.run(project, "--params", "n=1").output
     assert json.loads(project.read("data/row.json")) == first
+
+
+@pytest.mark.slow
+def test_code_sent_to_a_cloud_cluster_counts_whole_only_if_the_image_differs(
+    make_project, airflow3, tmp_path
+):
+    source = """
+        pipeline = Pipeline([
+            node(lambda: "heavy", None, "a", name="heavy", tags="kedro-airflow-k8s.group.pyspark"),
+            node(lambda a: "light", "a", "b", name="light"),
+        ])
+    """
+    project = make_project(source)
+    project.configure(
+        spark={"type": "emr", "region": "us-east-1", "artifacts_path": "s3://bucket/code"},
+        storage={"url": str(tmp_path / "store")},
+        caching={"enabled": True, "url": str(tmp_path / "savepoints")},
+    )
+
+    def check(image):
+        """Run the pod's command in the folder `image`."""
+        project.cli("compile")
+        tasks = airflow3.load_one(project.path / "dags/tiny.py")["tasks"]
+        payload = json.loads(tasks["check_savepoints"]["pod"]["spec"]["containers"][0]["args"][-1])
+        payload["task"]["verdict"] = str(tmp_path / "verdict")
+        return payload, run(*RUNTIME, json.dumps(payload), cwd=image).stdout
+
+    payload, _ = check(project.path)
+    payload["task"] = {"id": "kedro-pyspark-0", "nodes": ["heavy"], "remote": True}
+    run(*RUNTIME, json.dumps(payload), cwd=project.path)
+
+    project.edit("src/tiny/nodes.py", 'a: "light"', 'a: "lighter"')
+    assert "Savepoint hit: heavy" in check(project.path)[1]
+
+    image = shutil.copytree(project.path, tmp_path / "image")
+    project.edit("src/tiny/nodes.py", 'lambda: "heavy"', 'lambda: "heavier"')
+    assert "miss: heavy: the Spark cluster's code, which is not the image's" in check(image)[1]

@@ -1,5 +1,6 @@
 """Decides which nodes have work, and restores the outputs of the rest."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -59,12 +60,23 @@ def _survey(site: Site, pipeline: Any, nodes: Collection[str]) -> dict[str, Ingr
         surveyed |= site.ledger.survey(image)
     variables = variables_without_secrets(site.payload.task.check_variables)
     shared = {f"environment variable {name}": digest(value) for name, value in variables.items()}
+    archive = _archive(site)
     for about in tasks:
-        extras = shared | about.get("ingredients", {})
+        extras = shared | about.get("ingredients", {}) | (archive if "remote" in about else {})
         for node in about["nodes"]:
             own = about.get("refusals", {}).get(node) or surveyed.get(node, "its image lacks it")
             surveyed[node] = own if isinstance(own, str) else own | extras
     return surveyed
+
+
+def _archive(site: Site) -> Ingredients:
+    """The image's code speaks for the code sent to a Spark cluster only while they are the same."""
+    packed = site.payload.task.packed
+    for name, expected in packed.items():
+        file = site.project / name
+        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != expected:
+            return {"the Spark cluster's code, which is not the image's,": digest(packed)}
+    return {}
 
 
 def _find_and_restore(
