@@ -212,3 +212,26 @@ def test_a_retry_whose_answer_is_lost_is_not_sent_again():
     with Scripted(routes) as server, pytest.raises(PluginError, match="broke"):
         get(server.url).retry()
     assert len(server.seen(clear)) == 1
+
+
+def test_a_jobs_options_become_the_runs_conf():
+    with Scripted({**HAS_DAG, TRIGGER: [(200, RUN)]}) as server:
+        PipelineJob(
+            "job",
+            dag_id="d",
+            parameter_values={"kedro_rate": 0.5},
+            labels={"team": "a"},
+            pipeline_root="s3://bucket/mine/",
+            enable_caching=False,
+            to_outputs="model",
+            connection=AirflowConnection(server.url),
+        ).run(sync=False)
+    conf = server.seen(TRIGGER)[0].body["conf"]
+    assert conf.pop("kedro_job")["display_name"] == "job"
+    assert conf == {
+        "kedro_params": {"kedro_rate": 0.5},
+        "kedro_labels": {"team": "a"},
+        "kedro_store": "s3://bucket/mine",
+        "kedro_cache": False,
+        "kedro_to_outputs": ["model"],
+    }
