@@ -36,7 +36,7 @@ class Progress:
             self._console.print(f"{task}: started")
 
     def line(self, task: str, line: str) -> None:
-        """One line of a task's output. Unless verbose, only those about its nodes are shown as they come."""
+        """One line of a task's output. Unless verbose, only those about its nodes are shown."""
         if self._verbose or line.startswith(("Savepoint", "No savepoint")):
             self._console.print(f"{task}: {line}")
         elif line.startswith("Node "):
