@@ -103,7 +103,7 @@ def _impose(conf: Mapping[str, str], variables: dict[str, str]) -> None:
             if not _is_dynamic(own):
                 own.setIfMissing("spark.executor.instances", "1")
             # By now Kedro has put the project's source there, which a UDF's worker must import.
-            own.setIfMissing("spark.executorEnv.PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+            own.setIfMissing("spark.executorEnv.PYTHONPATH", _own_python_path())
         # As properties, the values would show in Spark's UI and event log.
         call.arguments["environment"] = (call.arguments.get("environment") or {}) | variables
         original(*call.args, **call.kwargs)
@@ -125,6 +125,12 @@ def _overrule_builders(conf: Mapping[str, str]) -> None:
         return original(builder)
 
     SparkSession.Builder.getOrCreate = get_or_create
+
+
+def _own_python_path() -> str:
+    """Without spark-submit's zipped pyspark, which would hide the installed one and its jars."""
+    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return os.pathsep.join(path for path in paths if not path.endswith((".zip", ".jar")))
 
 
 def _is_dynamic(conf: Any) -> bool:

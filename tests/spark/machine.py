@@ -29,7 +29,12 @@ class Machine:
         for name, source in (("aws", _AWS), ("gsutil", _GSUTIL)):
             (tools / name).write_text(source)
             (tools / name).chmod(0o755)
-        (spark,) = environment("spark35").glob("lib/*/site-packages/pyspark")
+        # Spark's workers write inside its home.
+        spark = folder / "spark"
+        spark.mkdir()
+        for part in environment("spark35").glob("lib/*/site-packages/pyspark/*"):
+            if part.name in ("bin", "jars", "python"):
+                (spark / part.name).symlink_to(part)
         java = Path(run("sh", "-c", "command -v java").stdout.strip())
         (tools / "java").symlink_to(java.resolve())
         self.env = {

@@ -1,7 +1,6 @@
 """The Spark project that the back ends are tried with, and what it must report."""
 
 import json
-import re
 
 # One Spark group, which a profile cuts in two in the pipeline `split`. The job's log says what the
 # driver and an executor saw.
@@ -58,8 +57,8 @@ SMALL_PODS = {"requests": {"cpu": "50m"}, "limits": {"memory": "600m"}}
 
 
 def report_in(log: str) -> dict:
-    (start,) = (match.end() for match in re.finditer("Report: ", log))
-    return json.JSONDecoder().raw_decode(log, start)[0]
+    assert "Report: " in log, log
+    return json.JSONDecoder().raw_decode(log.partition("Report: ")[2])[0]
 
 
 def expected_report(master: str) -> dict:

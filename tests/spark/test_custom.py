@@ -1,5 +1,6 @@
 """`type: custom`: a project's own factory, written for version 0.8."""
 
+import json
 import shlex
 
 import pytest
@@ -14,6 +15,7 @@ from tests.spark.projects import (
     expected_report,
     report_in,
 )
+from tests.support.processes import ROOT
 
 FACTORY = '''
     from kedro_airflow_k8s.config import PluginConfig
@@ -78,7 +80,6 @@ def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_th
     # process of its own, which gets the project from the driver.
     master = "local-cluster[1,1,1024]"
     machine = Machine(tmp_path / "machine", SPARK_SCALA_VERSION="2.12")
-    machine.env["SPARK_WORKER_DIR"] = machine.folder / "work"
     command = f"{shlex.join(machine.prefix)} spark-submit --master '{master}' {{}}"
     project.configure(spark={"cluster_config": {"command": command}})
     dag_run = airflow2.run(upload(project), conf={"count": 4}, variables={"GREETING": GREETING})
@@ -112,3 +113,28 @@ def test_a_factory_that_returns_no_operator_is_named_and_nothing_is_written(proj
     assert result.returncode == 1
     assert "tiny.factory.Factory failed in delete_cluster_operator: SyntaxError" in result.stderr
     assert not (project.path / "dags").exists()
+
+
+@pytest.mark.slow
+def test_the_order_goes_to_the_mark_or_else_to_where_each_service_takes_arguments(airflow2):
+    source = """
+        import json, sys
+        from types import SimpleNamespace
+        from kedro_airflow_k8s.dag.embedded.spark_custom import pass_order
+
+        operators = [SimpleNamespace(**fields) for fields in json.load(sys.stdin)]
+        print(json.dumps([pass_order(each, "a.py", "ORDER") and vars(each) for each in operators]))
+    """
+    main = {"main_python_file_uri": "a.py"}
+    cases = [
+        ({"file": "a.py", "args": ["-v", "KEDRO_TASK_ARGUMENT"]}, {"args": ["-v", "ORDER"]}),
+        ({"application": "a.py", "application_args": None}, {"application_args": ["ORDER"]}),
+        ({"job": {"pyspark_job": main}}, {"job": {"pyspark_job": main | {"args": ["ORDER"]}}}),
+        ({"steps": [["spark-submit", "a.py"]]}, {"steps": [["spark-submit", "a.py", "ORDER"]]}),
+        ({"command": "cat a.py"}, None),
+    ]
+    given = json.dumps([fields for fields, _ in cases])
+    printed = airflow2.script(source, input=given, env={"PYTHONPATH": ROOT}).stdout
+    assert json.loads(printed.splitlines()[-1]) == [
+        fields | changes if changes else False for fields, changes in cases
+    ]

@@ -1,6 +1,7 @@
 """`type: emr`: real Airflow and its EMR operators, against moto and a stand-in machine."""
 
 import json
+import secrets
 
 import httpx
 import pytest
@@ -86,7 +87,8 @@ def test_retries_make_no_second_cluster_or_step_and_a_timeout_cancels(project, e
     )
     emr.lose_answers = {"run_job_flow", "add_job_flow_steps"}
     emr.outcomes = ["COMPLETED", "FAILED", "RUNNING"]
-    noise = {f"key{i}": hash(str(i)) for i in range(2000)}
+    # Even compressed, this is too long for a step.
+    noise = {"noise": secrets.token_hex(12_000)}
     dag_run = airflow3.run(upload(project, emr), conf=noise, env=emr.env)
 
     tries = [dag_run.tries[task] for task in ("create-spark-cluster", FIRST, SECOND)]
