@@ -261,6 +261,8 @@ def _expressions(texts: list[str]) -> Iterator[ast.AST]:
 
 def _is_own(name: str, value: Any) -> bool:
     """Python and metaclasses add members that hold addresses and line numbers."""
+    if name.startswith("__annotate"):
+        return False
     if name.startswith(("__", "_abc_")):
         is_method = isinstance(value, FunctionType | classmethod | staticmethod)
         return is_method or name in _FIELD_TABLES
