@@ -1,6 +1,8 @@
 """Opens the Kedro session of a task, as `kedro run` would."""
 
 import inspect
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -56,6 +58,9 @@ def run_nodes(
 ) -> None:
     """Run `nodes` from the registered pipelines `names`."""
     selection = {"pipeline_names": names} if can_import_alone() else {"pipeline_name": names[0]}
+    if sys.platform == "linux":
+        # Python 3.14 no longer forks by default, and only forked workers have the task's hooks.
+        os.environ.setdefault("KEDRO_MP_CONTEXT", "fork")
     instance: AbstractRunner = _RUNNERS[runner]()
     # Its advice, to use --from-nodes, is wrong here: the task is cleared instead.
     instance._suggest_resume_scenario = lambda *args, **kwargs: None  # type: ignore[method-assign]
