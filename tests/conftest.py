@@ -2,8 +2,10 @@
 
 import compileall
 import os
+import sys
 import tempfile
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -11,7 +13,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.airflow import Airflow  # noqa: E402
 from tests.support.cluster import Cluster  # noqa: E402
-from tests.support.processes import OFFLINE, QUICK_START, ROOT  # noqa: E402
+from tests.support.processes import OFFLINE, QUICK_START, ROOT, free_port, started, wait_until  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
 # A developer's own Airflow, Kedro, Spark and cloud accounts must not reach a test.
@@ -67,3 +69,17 @@ def airflow(request):
 def cluster():
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def s3_port():
+    def answers():
+        try:
+            return urlopen(f"http://127.0.0.1:{port}/moto-api/data.json").status
+        except OSError:
+            return None
+
+    port = free_port()
+    with started(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
+        wait_until(answers, "the stand-in for S3")
+        yield port

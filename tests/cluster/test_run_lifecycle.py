@@ -2,13 +2,11 @@
 
 import json
 import re
-import sys
-from urllib.request import urlopen
 
 import fsspec
 import pytest
 
-from tests.support.processes import ROOT, free_port, run, started, wait_until
+from tests.support.processes import ROOT, run
 
 pytestmark = pytest.mark.cluster
 
@@ -90,20 +88,6 @@ def test_a_run_sweeps_its_dags_expired_claims_and_no_others(airflow3, cluster, p
     # This run keeps no result, so it removes its own claim too.
     run_without_pods("sales-daily", keep_days=0)
     assert cluster.names(CLAIMS) == {another_dags, recent}
-
-
-@pytest.fixture
-def s3_port():
-    def answers():
-        try:
-            return urlopen(f"http://127.0.0.1:{port}/moto-api/data.json").status
-        except OSError:
-            return None
-
-    port = free_port()
-    with started(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
-        wait_until(answers, "the stand-in for S3")
-        yield port
 
 
 def test_with_a_store_results_are_copied_and_expired_hand_offs_are_swept(

@@ -5,12 +5,11 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.request import urlopen
 
 import fsspec
 import pytest
 
-from tests.support.processes import free_port, started, wait_until
+from tests.support.processes import started
 
 
 @dataclass(frozen=True)
@@ -65,20 +64,6 @@ def other_commands():
     """For a run that overlaps with one of `commands`."""
     with _serving() as served:
         yield served
-
-
-@pytest.fixture(scope="module")
-def s3_port():
-    def answers():
-        try:
-            return urlopen(f"http://127.0.0.1:{port}/moto-api/data.json").status
-        except OSError:
-            return None
-
-    port = free_port()
-    with started(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
-        wait_until(answers, "the stand-in for S3")
-        yield port
 
 
 @pytest.fixture
