@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from kedro_airflow_k8s.errors import PluginError
 
 FORMAT = 1
+GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
 _PREFIX = "# manifest: "
 
 

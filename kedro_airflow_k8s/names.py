@@ -1,9 +1,13 @@
-"""How the compiler and the runtime identify datasets and nodes to each other."""
+"""How the parts of the plugin identify tasks, nodes and datasets to each other."""
 
 import hashlib
 import json
 from collections.abc import Iterable
 from typing import Any
+
+CREATE_CLUSTER = "create-spark-cluster"
+DELETE_CLUSTER = "delete-spark-cluster"
+FINAL = "final"
 
 
 def digest(value: Any, length: int = 8) -> str:

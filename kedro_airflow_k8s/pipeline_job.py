@@ -52,7 +52,7 @@ class PipelineJob:
         display_name: A name for people; it is stored with the run.
         template_path: A compiled DAG, as a path or any fsspec URL. `run` uploads it.
         dag_id: A DAG that Airflow already has.
-        job_id: Airflow's run id; by default the pipeline's name and a timestamp.
+        job_id: Airflow's run id; by default the DAG's or named pipeline's, and a timestamp.
         parameter_values: Overrides of Kedro parameters.
         labels: Kubernetes labels for the run's pods.
         pipeline_root: This run's store, in place of `storage.url`.

@@ -1,6 +1,5 @@
 """`cache list` and `cache prune`, and the options by which a run controls savepoints."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
@@ -10,7 +9,7 @@ import click
 from rich.filesize import decimal
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import say
+from kedro_airflow_k8s.cli.output import json_option, say, say_json, say_table
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.names import base_name
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from kedro_airflow_k8s.planning.plan import Plan
     from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
 
+_COLUMNS = ("Project", "Node", "Fingerprint", "Saved (UTC)", "Last used (UTC)", "Size")
 _NO_URL = "`run_config.caching.url` is not set. Add it to airflow-k8s.yaml to use savepoints."
 
 cache_option = click.option(
@@ -39,7 +39,7 @@ def check_run_options(
 ) -> None:
     if cache and not run.caching.url:
         raise PluginError(_NO_URL)
-    written = {base_name(name) for task in plan.tasks for name in task.outputs}
+    written = plan.written
     for name in to_outputs:
         if base_name(name) not in written:
             raise PluginError(f"--to-outputs: no node writes '{name}'. {suggest(name, written)}")
@@ -51,9 +51,9 @@ def cache() -> None:
 
 
 @cache.command("list")
-@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+@json_option
 @click.pass_obj
-def list_savepoints(invocation: Invocation, style: str) -> None:
+def list_savepoints(invocation: Invocation, as_json: bool) -> None:
     """List the savepoints, oldest first."""
     with _inventory(invocation) as inventory:
         rows = []
@@ -69,11 +69,11 @@ def list_savepoints(invocation: Invocation, style: str) -> None:
                     "bytes": entry.size,
                 }
             )
-    if style == "json":
-        say(json.dumps(rows, indent=2))
+    if as_json:
+        say_json(rows)
         return
     if rows:
-        say(_table(rows))
+        say_table(_COLUMNS, map(_cells, rows))
     say(_amount([entry.size for entry in inventory.entries]))
 
 
@@ -124,14 +124,10 @@ def _inventory(invocation: Invocation) -> Iterator["Inventory"]:
         ) from None
 
 
-def _table(rows: Sequence[dict[str, Any]]) -> str:
-    lines = [["Project", "Node", "Fingerprint", "Saved (UTC)", "Last used (UTC)", "Size"]]
-    for row in rows:
-        names = [row["project"] or "-", row["node"] or "(incomplete)", row["fingerprint"] or "-"]
-        times = [row[key][:19].replace("T", " ") for key in ("saved", "last_used")]
-        lines.append([*names[:2], names[2][:12], *times, decimal(row["bytes"])])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def _cells(row: dict[str, Any]) -> list[str]:
+    names = [row["project"] or "-", row["node"] or "(incomplete)", (row["fingerprint"] or "-")[:12]]
+    times = [row[key][:19].replace("T", " ") for key in ("saved", "last_used")]
+    return [*names, *times, decimal(row["bytes"])]
 
 
 def _amount(sizes: Sequence[int]) -> str:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import say
-from kedro_airflow_k8s.cli.run_display import json_option, notice, say_json, say_table, when
+from kedro_airflow_k8s.cli.output import json_option, notice, say, say_json, say_table
+from kedro_airflow_k8s.cli.run_display import when
 from kedro_airflow_k8s.errors import PluginError, some
 
 

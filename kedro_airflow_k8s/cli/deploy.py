@@ -12,8 +12,7 @@ from kedro_airflow_k8s.cli.invocation import (
     project_options,
     strict_option,
 )
-from kedro_airflow_k8s.cli.output import say, warn
-from kedro_airflow_k8s.cli.run_display import notice
+from kedro_airflow_k8s.cli.output import notice, say, warn
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.upload import upload_dag, without_login
 

@@ -1,13 +1,17 @@
 """Results go to standard output, and all else to standard error."""
 
+import json
 import os
 import sys
-from collections.abc import Sequence
-from typing import TextIO
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TextIO
 
 import click
 
 from kedro_airflow_k8s.errors import raise_together
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 _reserved: list[TextIO] = []
 
@@ -26,8 +30,27 @@ def say(text: str) -> None:
     click.echo(text, file=results())
 
 
+def notice(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2, default=datetime.isoformat))
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Never cut or wrapped, so that ids can be copied."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    say("\n".join(columns(header, rows)))
+
+
 def warn(warnings: Sequence[str], strict: bool = False) -> None:
     if strict:
         raise_together("These warnings are errors", [f"{each} (--strict)" for each in warnings])
     for warning in warnings:
-        click.echo(f"Warning: {warning}", err=True)
+        notice(f"Warning: {warning}")

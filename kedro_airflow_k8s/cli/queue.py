@@ -6,8 +6,7 @@ import click
 
 from kedro_airflow_k8s.cli.airflow import api_of
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import say
-from kedro_airflow_k8s.cli.run_display import json_option, say_json, say_table
+from kedro_airflow_k8s.cli.output import json_option, say, say_json, say_table
 from kedro_airflow_k8s.errors import PluginError
 
 if TYPE_CHECKING:

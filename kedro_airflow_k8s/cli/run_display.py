@@ -1,15 +1,12 @@
 """Shows runs and their tasks: as tables, as JSON, and as they change."""
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
-import click
-
-from kedro_airflow_k8s.cli.output import results, say
+from kedro_airflow_k8s.cli.output import columns, notice, results, say, say_table
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -17,29 +14,8 @@ if TYPE_CHECKING:
     from kedro_airflow_k8s.pipeline_job import JobStatus
     from kedro_airflow_k8s.remote.records import Run, TaskRun
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-
 _COLOURS = {"success": "green", "failed": "red", "upstream_failed": "yellow", "running": "cyan"}
 _TASK_COLUMNS = ("Task", "State", "Try", "Time")
-
-
-def notice(text: str) -> None:
-    click.echo(text, err=True)
-
-
-def say_json(value: Any) -> None:
-    say(json.dumps(value, indent=2, default=datetime.isoformat))
-
-
-def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """Never cut or wrapped, so that ids can be copied."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    say("\n".join(columns(header, rows)))
 
 
 def when(moment: datetime | None) -> str:

@@ -13,8 +13,7 @@ from kedro_airflow_k8s.cli.invocation import (
     project_options,
     strict_option,
 )
-from kedro_airflow_k8s.cli.output import say, warn
-from kedro_airflow_k8s.cli.run_display import json_option, notice
+from kedro_airflow_k8s.cli.output import json_option, notice, say, warn
 from kedro_airflow_k8s.cli.runs import unpause_option
 from kedro_airflow_k8s.cli.watching import conclude, wait_option
 
@@ -42,7 +41,7 @@ def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
 @click.option(
     "--label", "labels", multiple=True, callback=_labels, help="key=value, for the run's pods."
 )
-@click.option("--run-id", help="The run's id. [default: the pipeline's name and a timestamp]")
+@click.option("--run-id", help="The run's id. [default: a name and a timestamp]")
 @unpause_option
 @click.option("--drop-schedule", is_flag=True, help="Replace a deployed DAG that has a schedule.")
 @click.option(

@@ -8,17 +8,8 @@ import click
 
 from kedro_airflow_k8s.cli.airflow import api_of, connection_of, dag_of, which_dag_option
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import say
-from kedro_airflow_k8s.cli.run_display import (
-    json_option,
-    notice,
-    run_fields,
-    say_json,
-    say_table,
-    say_tasks,
-    took,
-    when,
-)
+from kedro_airflow_k8s.cli.output import json_option, notice, say, say_json, say_table
+from kedro_airflow_k8s.cli.run_display import run_fields, say_tasks, took, when
 from kedro_airflow_k8s.cli.watching import conclude, interruptible, status_fields, wait_option
 from kedro_airflow_k8s.errors import PluginError, some
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import say
-from kedro_airflow_k8s.cli.run_display import notice, progress, run_fields, say_json, task_fields
+from kedro_airflow_k8s.cli.output import notice, say, say_json
+from kedro_airflow_k8s.cli.run_display import progress, run_fields, task_fields
 from kedro_airflow_k8s.errors import PluginError
 
 if TYPE_CHECKING:

@@ -176,6 +176,7 @@ class RunConfig(Section):
 
     @property
     def auth_config(self) -> Authentication:
+        """The name under which custom Spark factories read `authentication`."""
         return self.authentication
 
     @property
@@ -204,7 +205,7 @@ class PluginConfig(Section):
     host: (
         Annotated[
             str,
-            matching(r"https?://[^\s@]+", "a URL such as https://airflow.example, with no login"),
+            matching(r"https?://[^\s@?#]+", "a URL such as https://airflow.example, with no login"),
         ]
         | None
     ) = None

@@ -6,6 +6,8 @@ from pydantic import PositiveInt, model_validator
 
 from kedro_airflow_k8s.config.values import DnsName, Section
 
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
 
 def queue_name(name: str) -> str:
     """The name of the Airflow pool, which is the same for every spelling of a queue's name."""

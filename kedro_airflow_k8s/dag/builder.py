@@ -14,6 +14,7 @@ from kedro_airflow_k8s.dag.savepoints import add_savepoints
 from kedro_airflow_k8s.dag.schedule import add_schedule, add_sensors
 from kedro_airflow_k8s.dag.spark import add_spark_tasks
 from kedro_airflow_k8s.dag.volume import add_volume
+from kedro_airflow_k8s.manifest import GENERATOR_TAG
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.planning.orders import project_spec, task_specs
 from kedro_airflow_k8s.planning.plan import Plan
@@ -55,7 +56,7 @@ def _describe(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
     snapshot = plan.snapshot
     tags = [
         f"commit_sha:{snapshot.commit}",
-        f"generated_with_kedro_airflow_k8s:{__version__}",
+        f"{GENERATOR_TAG}:{__version__}",
         f"experiment_name:{slug(run.experiment_name or blueprint.dag['dag_id'])}",
     ]
     about = f"The Kedro pipeline `{snapshot.pipeline}` of `{snapshot.package_name}`.\n\n"

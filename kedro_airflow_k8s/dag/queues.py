@@ -3,10 +3,10 @@
 from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.config.queues import KUEUE_LABEL
 from kedro_airflow_k8s.dag.blueprint import Blueprint
 from kedro_airflow_k8s.planning.queues import claim_of
 
-_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _A_YEAR = 365 * 24 * 3600
 
 
@@ -16,7 +16,7 @@ def join_queue(blueprint: Blueprint, profile: str, run: RunConfig, pod: dict[str
         return
     if claim.queue.slots is None:
         metadata = pod["manifest"].setdefault("metadata", {})
-        metadata["labels"] = {**metadata.get("labels", {}), _KUEUE_LABEL: claim.queue.kueue}
+        metadata["labels"] = {**metadata.get("labels", {}), KUEUE_LABEL: claim.queue.kueue}
         # Kueue holds a pod back unscheduled. The start-up timeout begins once it is on a node.
         pod["schedule_timeout_seconds"] = _A_YEAR
         return

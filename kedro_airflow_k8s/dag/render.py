@@ -3,21 +3,15 @@
 import hashlib
 from collections import defaultdict
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from kedro_airflow_k8s.dag.blueprint import Blueprint
 from kedro_airflow_k8s.dag.embedding import embed
 from kedro_airflow_k8s.dag.literals import Call, Code, literal
 from kedro_airflow_k8s.manifest import Manifest
+from kedro_airflow_k8s.templating import load_templates
 
 
 def render(blueprint: Blueprint, pipeline: str) -> tuple[str, Manifest]:
-    environment = Environment(
-        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = load_templates()
     environment.filters["literal"] = literal
     imports, support = embed(blueprint.embedded, blueprint.imports)
     groups: dict[str | None, dict[str, Call | Code]] = defaultdict(dict)

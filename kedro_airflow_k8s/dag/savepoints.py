@@ -17,9 +17,8 @@ from kedro_airflow_k8s.dag.manifests import image_of
 from kedro_airflow_k8s.dag.parameters import add_form_field
 from kedro_airflow_k8s.dag.pods import pod_arguments
 from kedro_airflow_k8s.dag.spark.archive import PLUGIN_FOLDER
-from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE
 from kedro_airflow_k8s.dag.spark.driver_pods import spark_image
-from kedro_airflow_k8s.names import digest
+from kedro_airflow_k8s.names import CREATE_CLUSTER, DELETE_CLUSTER, digest
 from kedro_airflow_k8s.planning.classify import Placement
 from kedro_airflow_k8s.planning.data import in_kubernetes
 from kedro_airflow_k8s.planning.plan import Plan, Task
@@ -59,7 +58,7 @@ def add_savepoints(
     arguments: dict[str, Any] = {
         "task_id": CHECK_TASK,
         "spec": {key: value for key, value in compact(spec).items() if key != "id"},
-        "serving": dict.fromkeys((CREATE, DELETE) if spark else (), spark),
+        "serving": dict.fromkeys((CREATE_CLUSTER, DELETE_CLUSTER) if spark else (), spark),
     }
     if plan.volume.mounts:
         arguments |= {"volume": Code("VOLUME"), "seeds_volume": not run.volume.skip_init}

@@ -41,7 +41,7 @@ def _trigger_uri(name: str, plan: Plan) -> str:
                 f"{uri} itself, so each run would start another. Remove it."
             )
         return uri
-    written = {base_name(name) for task in plan.tasks for name in task.outputs}
+    written = plan.written
     inputs = {
         base_name(dataset.name): dataset
         for dataset in plan.datasets.values()

@@ -14,7 +14,8 @@ from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.doctor.verdicts import Skipped, conclude
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.api import AirflowApi
-from kedro_airflow_k8s.remote.transport import Refused
+from kedro_airflow_k8s.remote.queues import pool_command
+from kedro_airflow_k8s.remote.transport import NoLogin, Refused
 from kedro_airflow_k8s.remote.upload import without_login, write_file
 
 _PREFIX = "apache-airflow-providers-"
@@ -90,8 +91,7 @@ class AirflowChecks:
             if name not in sizes:
                 faults.append(
                     f"Airflow has no pool '{name}', so its tasks would wait for ever. "
-                    f"`upload-pipeline` creates it, as does `airflow pools set {name} {slots} "
-                    "'Kedro queue' --include-deferred`."
+                    f"`upload-pipeline` creates it, as does `{pool_command(name, slots)}`."
                 )
             elif 0 <= sizes[name] < slots:
                 faults.append(
@@ -131,13 +131,13 @@ def _where_allowed() -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
-        if refusal.status == 403 or "needs a login" in str(refusal):
+        if refusal.status == 403 or isinstance(refusal, NoLogin):
             raise Skipped(str(refusal)) from None
         raise
 
 
 def _imported_providers(source: str) -> list[str]:
-    """Imports inside `try` have a fallback, so only those at the top level count."""
+    """Imports that depend on Airflow's version are left out."""
     names = set()
     for statement in ast.parse(source).body:
         modules = []

@@ -10,6 +10,7 @@ from typing import Any
 
 from kedro_airflow_k8s import __version__
 from kedro_airflow_k8s.compiler import Compiled
+from kedro_airflow_k8s.config.queues import KUEUE_LABEL
 from kedro_airflow_k8s.datasets import UNKNOWN
 from kedro_airflow_k8s.doctor import probe
 from kedro_airflow_k8s.doctor.kube import Kube
@@ -125,7 +126,7 @@ class ImageCheck:
     def _manifest(self, pod: Pod) -> Manifest:
         manifest = pod.named("kedro-doctor-")
         # It takes no GPU, and so no place in a queue.
-        manifest["metadata"].get("labels", {}).pop("kueue.x-k8s.io/queue-name", None)
+        manifest["metadata"].get("labels", {}).pop(KUEUE_LABEL, None)
         container = manifest["spec"]["containers"][0]
         for bound, amounts in container.get("resources", {}).items():
             container["resources"][bound] = {k: v for k, v in amounts.items() if "/" not in k}

@@ -66,10 +66,10 @@ class Kube:
     def core(self, method: str, *arguments: Any, **options: Any) -> Any:
         return self.call("CoreV1Api", method, *arguments, **options)
 
-    def find(self, method: str, *arguments: Any, api: str = "CoreV1Api") -> Any:
+    def find(self, method: str, *arguments: Any) -> Any:
         """The object, or None if there is no such thing."""
         try:
-            return self.call(api, method, *arguments)
+            return self.core(method, *arguments)
         except Rejected as error:
             if error.status == 404:
                 return None

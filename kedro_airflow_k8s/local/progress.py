@@ -18,10 +18,12 @@ class Progress:
         self._started: dict[str, float] = {}
         self._last_lines: dict[str, str] = {}
         self._console = Console(file=stream, soft_wrap=True, markup=False, highlight=False)
+        # FORCE_COLOR makes rich take a pipe for a terminal.
+        self._interactive = stream.isatty() and not self._console.is_dumb_terminal
         self._live = Live(console=self._console, get_renderable=self._table, transient=True)
 
     def __enter__(self) -> "Progress":
-        if self._console.is_terminal:
+        if self._interactive:
             self._live.start(refresh=True)
         return self
 
@@ -32,7 +34,7 @@ class Progress:
     def start(self, task: str) -> None:
         self._started[task] = time.monotonic()
         self._states[task] = "running"
-        if not self._console.is_terminal:
+        if not self._interactive:
             self._console.print(f"{task}: started")
 
     def line(self, task: str, line: str) -> None:
@@ -41,7 +43,7 @@ class Progress:
             self._console.print(f"{task}: {line}")
         elif line.startswith("Node "):
             self._last_lines[task] = line
-            if not self._console.is_terminal:
+            if not self._interactive:
                 self._console.print(f"{task}: {line}")
 
     def end(self, task: str, state: str, output: str = "") -> None:

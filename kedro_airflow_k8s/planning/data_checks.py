@@ -102,7 +102,7 @@ def check_state(plan: Plan, run: RunConfig) -> Iterator[Finding]:
 
 
 def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
-    produced = {base_name(name) for task in plan.tasks for name in task.outputs}
+    produced = plan.written
     read_first: set[object] = set()
     written: set[object] = set()
     for task in plan.tasks:
@@ -144,7 +144,7 @@ def check_results(plan: Plan, run: RunConfig) -> Iterator[Finding]:
 
 
 def check_inputs(plan: Plan, run: RunConfig) -> Iterator[Finding]:
-    produced = {base_name(name) for task in plan.tasks for name in task.outputs}
+    produced = plan.written
     unfed, hidden = set(), set()
     for task in plan.tasks:
         for name in (name for name in task.inputs if base_name(name) not in produced):

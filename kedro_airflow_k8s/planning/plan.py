@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.classify import Kind
 from kedro_airflow_k8s.planning.grouping import Group
 from kedro_airflow_k8s.project.snapshot import Snapshot
@@ -65,6 +66,11 @@ class Plan:
     @property
     def datasets(self) -> Mapping[str, DatasetSpec]:
         return self.snapshot.graph.datasets
+
+    @property
+    def written(self) -> set[str]:
+        """The datasets that some node writes, without transcoding suffixes."""
+        return {base_name(name) for task in self.tasks for name in task.outputs}
 
     @property
     def leaves(self) -> list[Task]:

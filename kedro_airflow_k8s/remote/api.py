@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from kedro_airflow_k8s.manifest import GENERATOR_TAG
 from kedro_airflow_k8s.remote.records import (
     Dag,
     Fields,
@@ -20,7 +21,6 @@ from kedro_airflow_k8s.remote.transport import PAGE, Refused, Transport
 
 EVERY = "~"
 """Stands for every DAG, or every run."""
-GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
 
 
 @contextmanager

@@ -40,7 +40,9 @@ def open_clusters(spark: Spark) -> Iterator[Clusters]:
     try:
         yield _Emr(spark) if spark.type == "emr" else _Dataproc(spark)
     except ImportError as error:
-        raise PluginError(f"{error}. Install kedro-airflow-k8s[{spark.type}].") from None
+        raise PluginError(
+            f"{error}. Install this plugin again, with its `{spark.type}` extra."
+        ) from None
     except Exception as error:
         if not type(error).__module__.startswith(("botocore", "google")):
             raise

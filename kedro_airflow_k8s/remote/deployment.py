@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.manifest import Manifest, read_manifest
+from kedro_airflow_k8s.manifest import GENERATOR_TAG, Manifest, read_manifest
 from kedro_airflow_k8s.remote import upload
-from kedro_airflow_k8s.remote.api import GENERATOR_TAG, AirflowApi
+from kedro_airflow_k8s.remote.api import AirflowApi
 from kedro_airflow_k8s.remote.polling import Report, poll
 from kedro_airflow_k8s.remote.queues import ensure_pools
 from kedro_airflow_k8s.remote.records import Dag, ImportFault

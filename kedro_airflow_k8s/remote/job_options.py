@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from slugify import slugify
 
+from kedro_airflow_k8s.config.faults import cause_of
 from kedro_airflow_k8s.config.values import LabelKey, LabelValue, StoreUrl
 from kedro_airflow_k8s.errors import PluginError
 
@@ -93,5 +94,4 @@ def _checked(kind: Any, value: str, where: str) -> str:
     try:
         return str(TypeAdapter(kind).validate_python(value))
     except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise PluginError(f"{where}: {cause}.") from None
+        raise PluginError(f"{where}: {cause_of(error.errors()[0])}") from None

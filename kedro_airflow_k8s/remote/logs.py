@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import FINAL
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.polling import Report, poll
 from kedro_airflow_k8s.remote.records import TaskRun
 
 _TAIL = 12
-_FINAL = "final"
 _STATES_WITHOUT_LOG = ("pending", "scheduled", "queued", "upstream_failed", "removed")
 _AIRFLOW_2_PREFIX = re.compile(r"^\[\d{4}-[^\]]+\] \{[^}]+\} [A-Z]+ - ")
 # A deferred task's last lines are logged with a longer prefix.
@@ -86,7 +86,7 @@ class LogReader:
 def failed_tasks(tasks: list[TaskRun]) -> list[TaskRun]:
     failed = sorted((task for task in tasks if task.state == "failed"), key=lambda t: t.task_id)
     # `final` only repeats that another task failed.
-    return [task for task in failed if task.task_id != _FINAL] or failed
+    return [task for task in failed if task.task_id != FINAL] or failed
 
 
 def read_failure(api: AirflowApi, task: TaskRun) -> Failure:

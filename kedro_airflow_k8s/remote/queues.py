@@ -44,11 +44,12 @@ def ensure_pools(api: AirflowApi, pools: Mapping[str, int], report: Report) -> N
         report(manual_steps(missing, str(refusal)))
 
 
+def pool_command(name: str, slots: int) -> str:
+    return f"airflow pools set {shlex.quote(name)} {slots} 'Kedro queue' --include-deferred"
+
+
 def manual_steps(pools: Mapping[str, int], cause: str) -> str:
-    commands = (
-        f"  airflow pools set {shlex.quote(name)} {slots} 'Kedro queue' --include-deferred"
-        for name, slots in pools.items()
-    )
+    commands = (f"  {pool_command(name, slots)}" for name, slots in pools.items())
     return "\n".join(
         [
             f"Warning: the queues' pools were not set up. {cause}",

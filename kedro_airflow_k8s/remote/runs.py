@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from math import inf
 
 from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.names import CREATE_CLUSTER, DELETE_CLUSTER
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.deployment import no_such_dag
 from kedro_airflow_k8s.remote.polling import LONGEST_OUTAGE, Report, poll
@@ -15,8 +16,6 @@ from kedro_airflow_k8s.remote.transport import Refused
 
 JOB_FORMAT = 1
 RUN_STATES = ("queued", "running", "success", "failed")
-_CREATE_CLUSTER = "create-spark-cluster"
-_DELETE_CLUSTER = "delete-spark-cluster"
 _CANCEL_ROUNDS = 20
 
 
@@ -154,12 +153,12 @@ def tasks_to_retry(api: AirflowApi, run: Run) -> set[str]:
     again = {task for task, state in states.items() if state not in ("success", "removed")}
     if not again:
         raise PluginError(f"Every task of '{run.run_id}' succeeded, so there is none to retry.")
-    needs_cluster = again.intersection(graph.children[_CREATE_CLUSTER]) - {_DELETE_CLUSTER}
+    needs_cluster = again.intersection(graph.children[CREATE_CLUSTER]) - {DELETE_CLUSTER}
     if needs_cluster:
-        again.add(_CREATE_CLUSTER)
+        again.add(CREATE_CLUSTER)
     clean_up = graph.clean_up & graph.below(again)
-    if not needs_cluster and _CREATE_CLUSTER not in again:
-        clean_up.discard(_DELETE_CLUSTER)
+    if not needs_cluster and CREATE_CLUSTER not in again:
+        clean_up.discard(DELETE_CLUSTER)
     return (again | clean_up) & states.keys()
 
 

@@ -31,6 +31,10 @@ class Refused(PluginError):
         self.status = status
 
 
+class NoLogin(Refused):
+    """Airflow wants a login, and none was given."""
+
+
 class Unavailable(PluginError):
     """Airflow gave no usable answer, but may soon. The request may have been carried out."""
 
@@ -232,7 +236,8 @@ class Transport:
             message = f"rejected the token from {self._login.origin}. It may have expired."
         if self.__dict__.get("major") == 2:
             message += " Airflow 2 must also allow this kind of login in `[api] auth_backends`."
-        return Refused(f"Airflow at {self.host} {message}", 401)
+        kind = Refused if self._login else NoLogin
+        return kind(f"Airflow at {self.host} {message}", 401)
 
     def _redirected(self, answer: httpx.Response) -> PluginError:
         target = answer.headers.get("Location", "").partition("?")[0]

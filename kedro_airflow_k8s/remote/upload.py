@@ -31,7 +31,7 @@ def read_file(url: str) -> bytes | None:
 
 
 def without_login(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
+    return re.sub(r"(://[^/:@\s]*):\S*@", r"\1:***@", text)
 
 
 @contextmanager

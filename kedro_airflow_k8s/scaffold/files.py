@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError
 
 from kedro_airflow_k8s.config import PluginConfig
@@ -18,6 +17,7 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.scaffold.plugin_source import PluginSource
 from kedro_airflow_k8s.scaffold.survey import Survey
+from kedro_airflow_k8s.templating import load_templates
 
 # Kedro and its plugins choose their files by how the name starts.
 SCHEMA_FILE = "schema.airflow-k8s.json"
@@ -101,11 +101,7 @@ def build_command(plugin: PluginSource, image: str) -> str:
 
 
 def _render(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
+    environment = load_templates(
         # GitHub's expressions use double braces.
         variable_start_string="<<",
         variable_end_string=">>",

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.templating import load_templates
 from kedro_airflow_k8s.views.data import route
 from kedro_airflow_k8s.views.drawing import draw
 from kedro_airflow_k8s.views.picture import picture_of, printable
@@ -41,11 +40,9 @@ def plan_html(plan: Plan, run: RunConfig) -> str:
 
 
 def _render(template: str, plan: Plan, run: RunConfig, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
-        undefined=StrictUndefined,
+    environment = load_templates(
         autoescape=True,
-        trim_blocks=True,
+        keep_trailing_newline=False,
         finalize=_tidy,
     )
     drawing = draw(picture_of(plan, run))

@@ -23,7 +23,7 @@ def project(cached_project):
 
 
 def listed(commands, project, **options):
-    output = commands(project, "cache", "list", "--format", "json", **options).output
+    output = commands(project, "cache", "list", "--json", **options).output
     return json.loads(output[re.search(r"^\[(\]|$)", output, re.MULTILINE).start() :])
 
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.dag.blueprint import Blueprint, Operator
 from kedro_airflow_k8s.dag.spark import custom, dataproc, emr, k8s, local, operator
-from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE, Backend, SparkWork
+from kedro_airflow_k8s.dag.spark.backend import Backend, SparkWork
+from kedro_airflow_k8s.names import CREATE_CLUSTER, DELETE_CLUSTER
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.runtime.spec import TaskSpec
@@ -34,13 +35,13 @@ def add_spark_tasks(
     made = _BACKENDS[work.spark.type](work)
     for task in tasks:
         blueprint.operators[task.id] = Operator(made.jobs[task.id], "kedro", list(task.upstream))
-    for task_id, call in ((CREATE, made.create), (DELETE, made.delete)):
+    for task_id, call in ((CREATE_CLUSTER, made.create), (DELETE_CLUSTER, made.delete)):
         if call:
             blueprint.operators[task_id] = Operator(call)
         else:
             blueprint.add_empty(task_id)
     ids = [task.id for task in tasks]
-    blueprint.order([CREATE], ids)
+    blueprint.order([CREATE_CLUSTER], ids)
     # Every edge is direct. A failure elsewhere ends the last Spark task at once, as
     # upstream_failed, while an earlier one may still run or the cluster still be starting.
-    blueprint.order([*ids, CREATE] if made.delete else ids, [DELETE])
+    blueprint.order([*ids, CREATE_CLUSTER] if made.delete else ids, [DELETE_CLUSTER])

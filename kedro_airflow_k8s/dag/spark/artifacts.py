@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from kedro_airflow_k8s.dag.literals import literal
 from kedro_airflow_k8s.dag.spark.archive import PLUGIN_FOLDER, pack_project, source_folder
 from kedro_airflow_k8s.dag.spark.backend import SparkWork
@@ -16,6 +14,7 @@ from kedro_airflow_k8s.planning.orders import project_spec
 from kedro_airflow_k8s.planning.plan import Task
 from kedro_airflow_k8s.runtime.spec import Payload, RunSpec
 from kedro_airflow_k8s.stores import Artifact
+from kedro_airflow_k8s.templating import load_templates
 
 _RUNTIME = ("kedro>=1.0,<2", "cloudpickle>=2")
 _FILE_SYSTEMS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "abfs": "adlfs"}
@@ -32,12 +31,7 @@ def add_artifacts(work: SparkWork) -> Uploaded:
     spark = work.spark
     folder = spark.required("artifacts_path").rstrip("/")
     name = _file_name(work.plan.snapshot.package_name)
-    templates = Environment(
-        loader=PackageLoader("kedro_airflow_k8s.templates", ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = load_templates()
     templates.filters |= {"literal": literal, "quote": shlex.quote}
 
     def add(content: bytes, ending: str) -> str:

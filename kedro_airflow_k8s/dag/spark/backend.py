@@ -11,9 +11,6 @@ from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.runtime.spec import TaskSpec
 
-CREATE = "create-spark-cluster"
-DELETE = "delete-spark-cluster"
-
 
 @dataclass(frozen=True)
 class SparkWork:

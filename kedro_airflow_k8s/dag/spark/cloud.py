@@ -7,7 +7,8 @@ from kedro_airflow_k8s.dag.blueprint import present
 from kedro_airflow_k8s.dag.literals import Call, Code
 from kedro_airflow_k8s.dag.pods import attempt_arguments, task_arguments
 from kedro_airflow_k8s.dag.queues import join_queue
-from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE, SparkWork
+from kedro_airflow_k8s.dag.spark.backend import SparkWork
+from kedro_airflow_k8s.names import CREATE_CLUSTER, DELETE_CLUSTER
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.planning.plan import Task
 
@@ -37,12 +38,14 @@ def add_cluster(work: SparkWork, function: str, **arguments: Any) -> None:
 
 
 def create_call(function: str, **arguments: Any) -> Call:
-    return Call(function, {"task_id": CREATE, **_SHARED, **arguments}, _CONNECTION)
+    return Call(function, {"task_id": CREATE_CLUSTER, **_SHARED, **arguments}, _CONNECTION)
 
 
 def delete_call(function: str, **arguments: Any) -> Call:
     always = {"trigger_rule": "all_done", "retries": 3, "retry_delay": timedelta(seconds=30)}
-    return Call(function, {"task_id": DELETE, **_SHARED, **always, **arguments}, _CONNECTION)
+    return Call(
+        function, {"task_id": DELETE_CLUSTER, **_SHARED, **always, **arguments}, _CONNECTION
+    )
 
 
 def job_call(work: SparkWork, task: Task, function: str, **arguments: Any) -> Call:

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 from kedro_airflow_k8s.dag.literals import Call, Code
 from kedro_airflow_k8s.dag.spark.artifacts import add_artifacts
-from kedro_airflow_k8s.dag.spark.backend import CREATE, DELETE, SparkOperators, SparkWork
+from kedro_airflow_k8s.dag.spark.backend import SparkOperators, SparkWork
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import CREATE_CLUSTER, DELETE_CLUSTER
 from kedro_airflow_k8s.runtime.spec import compact
 from kedro_airflow_k8s.task_group import link_groups
 from kedro_airflow_k8s.template_helper import SparkOperatorFactoryBase
@@ -63,8 +64,14 @@ def operators(work: SparkWork) -> SparkOperators:
     delete = write("delete_cluster_operator")
     return SparkOperators(
         jobs,
-        Call("when_there_is_work", {"operator": create, "project": project, "task_id": CREATE}),
-        Call("when_there_is_work", {"operator": delete, "project": project, "task_id": DELETE}),
+        Call(
+            "when_there_is_work",
+            {"operator": create, "project": project, "task_id": CREATE_CLUSTER},
+        ),
+        Call(
+            "when_there_is_work",
+            {"operator": delete, "project": project, "task_id": DELETE_CLUSTER},
+        ),
     )
 
 

@@ -1,8 +1,8 @@
-"""The one way in which things are hashed, and the one way in which doubt is raised."""
+"""Digests of what decides a result, and the doubt that prevents one."""
 
-import hashlib
-import json
 from typing import Any
+
+from kedro_airflow_k8s import names
 
 Ingredients = dict[str, str]
 """What decides a result, as a phrase for the user ("parameter lr") and a digest of its value."""
@@ -14,4 +14,4 @@ class Unknowable(Exception):
 
 def digest(value: Any) -> str:
     """The SHA-256 of a value that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return names.digest(value, 64)
