@@ -1,5 +1,6 @@
 """Whole runs under a real scheduler: `grouping: auto` against a pod for every node."""
 
+import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -127,9 +128,15 @@ def _hand_written(project: Project, cluster: Cluster) -> str:
 
 
 def _seconds(dag_id: str, connection: AirflowConnection) -> float:
-    """From the run's start to its end, by Airflow's own clock."""
+    """From the run's start to its end, by Airflow's own clock. Its tasks go to standard error."""
     job = PipelineJob(dag_id, dag_id=dag_id, connection=connection)
     job.run()
-    run = job.status().run
+    status = job.status()
+    run = status.run
     assert run.started and run.ended
+    for task in status.tasks:
+        start, end = (
+            ((t or run.ended) - run.started).total_seconds() for t in (task.started, task.ended)
+        )
+        print(f"{dag_id}: {task.task_id} ran from {start:.1f} s to {end:.1f} s", file=sys.stderr)
     return (run.ended - run.started).total_seconds()

@@ -71,7 +71,7 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def s3_port():
     def answers():
         try:

@@ -33,7 +33,7 @@ FACTORY = """
 """
 
 
-@pytest.fixture(scope="module", params=[3, 2])
+@pytest.fixture(scope="module", params=[3, pytest.param(2, marks=pytest.mark.extended)])
 def server(request):
     with AirflowServer(request.param, settings={"CORE__PARALLELISM": "1"}) as server:
         yield server

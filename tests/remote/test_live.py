@@ -18,7 +18,9 @@ from tests.support.processes import wait_until
 from tests.support.project import CONFIG, Project
 
 pytestmark = pytest.mark.cluster
-either_airflow = pytest.mark.parametrize("live", [3, 2], indirect=True)
+either_airflow = pytest.mark.parametrize(
+    "live", [3, pytest.param(2, marks=pytest.mark.extended)], indirect=True
+)
 airflow_3 = pytest.mark.parametrize("live", [3], indirect=True)
 
 

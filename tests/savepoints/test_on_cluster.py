@@ -37,6 +37,7 @@ class Runs:
         return {event["involvedObject"]["name"] for event in events}
 
 
+@pytest.mark.extended
 def test_the_example_repeats_only_what_changed(airflow3, cluster, tmp_path):
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}

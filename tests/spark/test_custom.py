@@ -73,6 +73,7 @@ def upload(project):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_the_project(
     project, airflow2, tmp_path
 ):

@@ -27,6 +27,7 @@ OLD_SETTINGS = """
 """
 
 
+@pytest.mark.extended
 def test_a_failed_job_is_cleared_and_runs_from_the_artifacts_on_a_cluster_that_then_ends(
     make_project, airflow3, tmp_path
 ):

@@ -47,6 +47,7 @@ def upload(project, emr, pipeline="split"):
     return project.path / "dags" / "tiny.py"
 
 
+@pytest.mark.extended
 def test_a_failed_step_names_its_log_and_clearing_it_works_without_the_cluster(
     project, emr, airflow3, tmp_path
 ):

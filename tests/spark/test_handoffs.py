@@ -14,7 +14,7 @@ SCRIPT = Path(__file__).with_name("handoff_checks.py")
 CHECKS = re.findall(r"^def (\w+_\w+)\(spark\)", SCRIPT.read_text(encoding="utf-8"), re.MULTILINE)
 
 
-@pytest.fixture(scope="module", params=["3.5", "4"])
+@pytest.fixture(scope="module", params=[pytest.param("3.5", marks=pytest.mark.extended), "4"])
 def outcomes(request, tmp_path_factory):
     python = environment(f"spark{request.param.replace('.', '')}") / "bin" / "python"
     folder = tmp_path_factory.mktemp("handoffs")

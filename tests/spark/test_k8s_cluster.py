@@ -52,6 +52,7 @@ WITH_A_MODEL = """
 """
 
 
+@pytest.mark.extended
 def test_the_example_runs_on_two_executors_with_the_results_of_kedro_run(
     airflow3, cluster, confine, tmp_path
 ):

@@ -20,6 +20,7 @@ from tests.support.processes import wait_until
 
 
 @pytest.mark.cluster
+@pytest.mark.extended
 def test_the_application_agrees_with_the_published_schema_and_runs_from_the_projects_image(
     make_project, airflow3, cluster, confine, tmp_path
 ):
