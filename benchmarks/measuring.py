@@ -1,36 +1,36 @@
 """Takes samples in turn, and writes them as a table's row."""
 
-import os
-import subprocess
-import tempfile
-import time
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
+from tests.support.processes import run
+
 Sample = TypeVar("Sample")
+
+
+# A child's peak memory starts at its parent's size, so a small process does the starting.
+_LAUNCHER = """
+import os, subprocess, sys
+
+_, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, flush=True)
+os._exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
 class Usage:
     cpu: float
-    wall: float
     mebibytes: float
 
 
 def usage_of(*command: str | Path, cwd: Path) -> Usage:
-    with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=cwd, stdout=output, stderr=output)
-        _, status, used = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            output.seek(0)
-            raise RuntimeError(f"{command} failed:\n{output.read().decode()[-4000:]}")
-    return Usage(used.ru_utime + used.ru_stime, wall, used.ru_maxrss / 1024)
+    report = run(sys.executable, "-S", "-c", _LAUNCHER, *command, cwd=cwd).stdout
+    return Usage(*map(float, report.split()))
 
 
 def in_turn(
