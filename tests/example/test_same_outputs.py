@@ -42,3 +42,12 @@ def test_airflow_runs_the_example_in_pods_with_the_same_outputs(
     assert cluster.names("pods") == set()
     (claim,) = cluster.names("persistentvolumeclaims")
     assert_same_outputs(cluster.read_claim(claim, tmp_path / "fetched"), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.extended
+@pytest.mark.parametrize("mode", ["none", "auto", "namespace", "memory", "single"])
+def test_every_other_grouping_gives_the_same_outputs(example, expected, mode):
+    example.configure(grouping=mode)
+    example.cli("run-local")
+    assert_same_outputs(example.path / "data", expected)
