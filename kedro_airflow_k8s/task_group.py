@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kedro_airflow_k8s.datasets import describe_in_catalog
+from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
 from kedro_airflow_k8s.planning.grouping import Group, group_nodes, separate_nodes
 from kedro_airflow_k8s.project.graph import read_graph
 from kedro_airflow_k8s.project.snapshot import Graph

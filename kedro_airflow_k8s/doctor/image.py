@@ -11,12 +11,12 @@ from typing import Any
 from kedro_airflow_k8s import __version__
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.config.queues import KUEUE_LABEL
-from kedro_airflow_k8s.datasets import UNKNOWN
 from kedro_airflow_k8s.doctor import probe
 from kedro_airflow_k8s.doctor.kube import Kube
 from kedro_airflow_k8s.doctor.needs import Manifest, Needs, Pod
 from kedro_airflow_k8s.doctor.verdicts import Skipped, conclude
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.data import mounted_elsewhere
 from kedro_airflow_k8s.planning.plan import Task

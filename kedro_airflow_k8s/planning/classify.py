@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.project.snapshot import NodeSpec
 
 Kind = Literal["pyspark", "default"]

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
 from kedro_airflow_k8s.planning.shared_files import overlaps

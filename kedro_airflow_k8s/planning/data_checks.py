@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere, results
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task

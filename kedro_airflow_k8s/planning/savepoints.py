@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.runtime.spec import CHECK_TASK, TaskSpec

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Finding, Plan
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import UNKNOWN
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.planning.plan import Finding, Plan
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Finding, Plan
 

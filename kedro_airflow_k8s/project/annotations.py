@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from kedro_airflow_k8s.source_names import module_names
+from kedro_airflow_k8s.kedro_api.source_names import module_names
 
 _MAX_DEPTH = 12
 

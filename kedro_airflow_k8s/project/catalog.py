@@ -10,7 +10,7 @@ from kedro.framework.project import settings
 from kedro.framework.session import KedroSession
 from kedro.io import CatalogConfigResolver
 
-from kedro_airflow_k8s.datasets import (
+from kedro_airflow_k8s.kedro_api.datasets import (
     FILE_DATABASE,
     UNKNOWN,
     DatasetSpec,

@@ -15,8 +15,8 @@ from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
-from kedro_airflow_k8s.datasets import UNKNOWN
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.project import catalog
 from kedro_airflow_k8s.project.graph import read_graph
 from kedro_airflow_k8s.project.homes import find_homes

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kedro_airflow_k8s.datasets import DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 
 
 @dataclass(frozen=True)

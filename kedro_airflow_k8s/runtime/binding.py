@@ -5,8 +5,8 @@ from typing import Any
 
 from kedro.io import Version
 
-from kedro_airflow_k8s.datasets import DATA_FOLDER, DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
 from kedro_airflow_k8s.runtime.results import keep_results

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from kedro_airflow_k8s.datasets import DatasetSpec
 from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.runtime.spec import Payload
 from kedro_airflow_k8s.runtime.store import RunStore, store_url

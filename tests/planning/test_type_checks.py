@@ -7,7 +7,7 @@ import pytest
 from kedro.pipeline import node
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import describe
+from kedro_airflow_k8s.kedro_api.datasets import describe
 from kedro_airflow_k8s.planning.planner import make_plan
 from kedro_airflow_k8s.project.graph import read_graph
 from kedro_airflow_k8s.project.snapshot import Snapshot

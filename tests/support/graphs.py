@@ -3,7 +3,7 @@
 import random
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.datasets import describe
+from kedro_airflow_k8s.kedro_api.datasets import describe
 from kedro_airflow_k8s.planning.classify import SPARK_TAG
 from kedro_airflow_k8s.planning.planner import make_plan
 from kedro_airflow_k8s.project.snapshot import Graph, NodeSpec, Snapshot

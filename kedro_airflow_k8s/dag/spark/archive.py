@@ -50,7 +50,8 @@ def pack_project(project: Project) -> tuple[bytes, str]:
     except (OSError, UnicodeError) as error:
         raise PluginError(f"The project cannot be packed: {error}. Mend that file.") from None
     plugin = Path(kedro_airflow_k8s.__file__).parent
-    for path in (*plugin.glob("*.py"), *(plugin / "runtime").rglob("*.py")):
+    inner = (path for name in ("kedro_api", "runtime") for path in (plugin / name).rglob("*.py"))
+    for path in (*plugin.glob("*.py"), *inner):
         name = f"{PLUGIN_FOLDER}/{path.relative_to(plugin.parent).as_posix()}"
         contents[name] = path.read_bytes()
     return _tar(contents | requirements), listed

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from kedro_airflow_k8s.datasets import describe_in_catalog
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.runtime.results import keep_results
 from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, Unknowable, digest

@@ -7,7 +7,7 @@ from typing import Any
 
 from kedro.framework.project import pipelines
 
-from kedro_airflow_k8s.datasets import describe_in_catalog
+from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
 from kedro_airflow_k8s.runtime import session as kedro
 from kedro_airflow_k8s.runtime.savepoints.graph import leading_to
 from kedro_airflow_k8s.runtime.savepoints.ledger import Ledger, Order

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from kedro_airflow_k8s.dataset_types import is_spark_type, lineage
+from kedro_airflow_k8s.kedro_api.dataset_types import is_spark_type, lineage
 
 DATA_FOLDER = "data"
-UNKNOWN = "<runtime_params>"
-"""Stands for a value that only a run supplies."""
+UNKNOWN = "<unresolved "
+"""How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
 
 Place = Literal["memory", "data", "local", "shared"]
 """In memory; a file under the project's data folder; another local file; shared storage."""

@@ -6,7 +6,7 @@ import importlib.util
 from functools import cache
 from pathlib import Path
 
-from kedro_airflow_k8s.source_names import module_names
+from kedro_airflow_k8s.kedro_api.source_names import module_names
 
 _SPARK_CLASSES = {
     *("SparkDataset", "SparkDatasetV2", "SparkHiveDataset", "SparkJDBCDataset"),
