@@ -16,8 +16,8 @@ DATA_FOLDER = "data"
 UNKNOWN = "<unresolved "
 """How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
 
-Place = Literal["memory", "data", "local", "shared"]
-"""In memory; a file under the project's data folder; another local file; shared storage."""
+Place = Literal["memory", "process", "data", "local", "shared"]
+"""In memory; in one process, with no hand-off; a file under data/; another file; shared storage."""
 
 _URL = re.compile(r"(?!file:|memory:)[a-zA-Z][\w+.-]+::?(/|\w+:)")
 FILE_DATABASE = re.compile(r"(?:sqlite|duckdb)[\w+]*:///([^?]*)")
@@ -38,6 +38,8 @@ class DatasetSpec:
     """The table or query, where the path is a database's."""
     checkpoint: "DatasetSpec | None" = None
     """Where an incremental dataset records what has been confirmed."""
+    cached: bool = False
+    """The entry is a CachedDataset."""
 
     @property
     def local(self) -> bool:
@@ -70,7 +72,7 @@ def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
     names = [{ancestor.rpartition(".")[2] for ancestor in ancestors} for ancestors in types]
     location = next(filter(None, map(_location, layers)), None)
     if location is None and names[-1] & {"MemoryDataset", "SharedMemoryDataset"}:
-        return DatasetSpec(name, types[0][0], "memory")
+        return DatasetSpec(name, types[0][0], "memory", cached="CachedDataset" in names[0])
     place, path = locate(location, project)
     partitioned = any(own & {"PartitionedDataset", "IncrementalDataset"} for own in names)
     checkpoint = None
@@ -92,6 +94,7 @@ def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
         partitioned=partitioned,
         part=layers[-1].get("table_name") or layers[-1].get("sql"),
         checkpoint=checkpoint,
+        cached="CachedDataset" in names[0],
     )
 
 
