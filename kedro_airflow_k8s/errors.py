@@ -1,11 +1,33 @@
 """The one exception that users are meant to read."""
 
-from collections.abc import Iterable, Sequence
+import os
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+
+DEBUG_VARIABLE = "KEDRO_AIRFLOW_K8S_DEBUG"
 
 
 class PluginError(Exception):
     """A fault whose message gives the cause and the remedy, and needs no traceback."""
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then the one that led to it, and so on, also past a `from None`."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def traceback_if_asked(error: BaseException) -> str:
+    """With --debug, the traceback of the error and of all that led to it. Otherwise nothing."""
+    if os.environ.get(DEBUG_VARIABLE, "0") in ("", "0"):
+        return ""
+    for each in causes(error):
+        each.__suppress_context__ = False
+    return "".join(traceback.format_exception(error))
 
 
 def raise_together(heading: str, faults: Sequence[str]) -> None:

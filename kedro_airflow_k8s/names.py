@@ -14,15 +14,18 @@ def digest(value: Any, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
-def node_signature(node: Any) -> str:
-    """Equal for two Kedro nodes that have the same name, function, wiring and tags."""
-    function = getattr(node.func, "func", node.func)
-    origin = [getattr(function, key, "") for key in ("__module__", "__qualname__")]
-    return digest([node.name, origin, node._inputs, node._outputs, sorted(node.tags)], 16)
-
-
 def nodes_digest(signatures: Iterable[str]) -> str:
     return digest(sorted(signatures), 12)
+
+
+def name_hashes(names: Iterable[str]) -> str:
+    """A set of names in eight characters each, for `not_among`."""
+    return "".join(sorted(digest(name, 8) for name in names))
+
+
+def not_among(names: Iterable[str], hashes: str) -> list[str]:
+    known = {hashes[i : i + 8] for i in range(0, len(hashes), 8)}
+    return [name for name in names if digest(name, 8) not in known]
 
 
 def base_name(dataset: str) -> str:

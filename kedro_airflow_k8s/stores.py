@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
@@ -23,10 +24,15 @@ class Artifact:
     """For an object store's upload call: encryption, say."""
 
 
+def is_object_store(fs: AbstractFileSystem) -> bool:
+    protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
+    return not _OBJECT_STORES.isdisjoint(protocols)
+
+
 def write_file(url: str, content: bytes, **options: Any) -> None:
     """A reader sees the old file or the new one, never a part."""
     fs, path = url_to_fs(url)
-    if _OBJECT_STORES.intersection([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol):
+    if is_object_store(fs):
         fs.pipe_file(path, content, **options)
         return
     folder = path.rpartition("/")[0]
@@ -40,6 +46,31 @@ def write_file(url: str, content: bytes, **options: Any) -> None:
         with suppress(OSError):
             fs.rm_file(draft)
         raise
+
+
+def create_file(url: str, content: bytes) -> bytes:
+    """Write a file that has a folder to itself, unless it exists. Returns what it then holds."""
+    if (existing := read_file(url)) is not None:
+        return existing
+    fs, path = url_to_fs(url)
+    try:
+        if is_object_store(fs):
+            fs.pipe_file(path, content, mode="create")
+        else:
+            # A folder cannot be renamed over one that holds a file.
+            folder, _, name = path.rpartition("/")
+            draft = f"{folder}.{uuid.uuid4().hex}.tmp"
+            fs.makedirs(draft)
+            fs.pipe_file(f"{draft}/{name}", content)
+            if isinstance(fs, LocalFileSystem):
+                os.rename(draft, folder)
+            else:
+                fs.mv(draft, folder, recursive=True)
+    except Exception:
+        # Each store has its own error for a file that exists.
+        if read_file(url) is None:
+            raise
+    return read_file(url) or content
 
 
 def read_file(url: str) -> bytes | None:

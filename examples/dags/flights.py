@@ -1,5 +1,5 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "76130902474fcd29", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "6305a491521c0447", "pipeline": "__default__", "pools": {}, "scheduled": true}
 #
 # Support code comes first. The settings and the tasks are at the end of the file.
 
@@ -24,7 +24,7 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from airflow.providers.common.compat.sdk import AirflowFailException, Asset, BaseOperator, DAG, Param, TaskGroup, Variable
 from kubernetes.client.rest import ApiException
 
-CONTENT_HASH = "76130902474fcd29"
+CONTENT_HASH = "6305a491521c0447"
 
 
 if airflow_version.startswith("2."):
@@ -429,7 +429,15 @@ class DeleteVolumeOperator(VolumeOperator):
 
 # The settings.
 
-KEDRO = KedroProject(spec={"env": "local", "pipeline": "__default__"})
+KEDRO = KedroProject(
+    spec={
+        "env": "local",
+        "pipeline": "__default__",
+        "tasks": 8,
+        "tidy": False,
+        "node_hashes": "1186d8dc399b44e73c9f87d682b41998991de16ca2098dc1aaf5a030b339a15bbea6e6dfdea046d7df07c68ce08d7908",
+    },
+)
 
 PODS = {
     "__default__": {
@@ -501,8 +509,7 @@ with DAG(
                 "spark": True,
                 "writes": {"carrier_delays@spark": "data", "labelled": "memory"},
                 "volume": "/home/kedro/data",
-                "imports": ["features", "ingestion"],
-                "digest": "0ad691f00d5f",
+                "sweeps": True,
             },
             inlets=[Asset(uri="kedro://flights/raw_flights")],
             outlets=[
@@ -521,8 +528,6 @@ with DAG(
                 "reads": {"carrier_delays@pandas": ["data", "kedro-pyspark-0"]},
                 "writes": {"carriers_report": "data"},
                 "volume": "/home/kedro/data",
-                "imports": ["features"],
-                "digest": "adc7176f1da5",
             },
             inlets=[
                 Asset(uri="kedro://flights/carrier_delays"),
@@ -539,8 +544,6 @@ with DAG(
                 "reads": {"carriers_report": ["data", "rank-carriers"]},
                 "writes": {"carriers": "memory"},
                 "volume": "/home/kedro/data",
-                "imports": ["features"],
-                "digest": "74bd6991592a",
             },
             inlets=[Asset(uri="kedro://flights/carriers_report")],
             volume=VOLUME,
@@ -552,8 +555,6 @@ with DAG(
                 "nodes": ["summarise_weather__7f214653"],
                 "writes": {"daily_weather@pandas": "data"},
                 "volume": "/home/kedro/data",
-                "imports": ["ingestion"],
-                "digest": "67c04df54b25",
             },
             inlets=[Asset(uri="kedro://flights/raw_weather")],
             outlets=[Asset(uri="kedro://flights/daily_weather")],
@@ -573,8 +574,6 @@ with DAG(
                 },
                 "writes": {"model_input@spark": "data"},
                 "volume": "/home/kedro/data",
-                "imports": ["features"],
-                "digest": "13befe6efbdd",
             },
             inlets=[Asset(uri="kedro://flights/daily_weather")],
             outlets=[Asset(uri="kedro://flights/model_input")],
@@ -589,8 +588,6 @@ with DAG(
                 "reads": {"model_input@pandas": ["data", "kedro-pyspark-1"]},
                 "writes": {"modelling.train": "memory", "modelling.test": "memory"},
                 "volume": "/home/kedro/data",
-                "imports": ["modelling"],
-                "digest": "8e86628e1dc6",
             },
             inlets=[
                 Asset(uri="kedro://flights/holidays"),
@@ -606,8 +603,6 @@ with DAG(
                 "reads": {"modelling.train": ["memory", "modelling-split"]},
                 "writes": {"modelling.classifier": "data+versioned"},
                 "volume": "/home/kedro/data",
-                "imports": ["modelling"],
-                "digest": "a88672918d14",
             },
             outlets=[Asset(uri="kedro://flights/modelling.classifier")],
             volume=VOLUME,
@@ -622,8 +617,7 @@ with DAG(
                     "modelling.test": ["memory", "modelling-split"],
                 },
                 "volume": "/home/kedro/data",
-                "imports": ["modelling"],
-                "digest": "3abcd2a054a7",
+                "last": True,
             },
             inlets=[Asset(uri="kedro://flights/modelling.classifier")],
             outlets=[Asset(uri="kedro://flights/metrics")],

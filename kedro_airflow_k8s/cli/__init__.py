@@ -6,6 +6,7 @@ Kedro imports this module on every command, so a subcommand's module loads only 
 import atexit
 import gc
 import importlib
+import os
 from typing import Any
 
 import click
@@ -32,6 +33,32 @@ _COMMANDS = {
 }
 
 
+def _debug_option(hidden: bool) -> click.Option:
+    def switch_on(_: click.Context, __: click.Parameter, given: bool) -> None:
+        from kedro_airflow_k8s.errors import DEBUG_VARIABLE
+
+        if given:
+            # The tasks of a local run inherit it.
+            os.environ[DEBUG_VARIABLE] = "1"
+
+    return click.Option(
+        ["--debug"],
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        hidden=hidden,
+        callback=switch_on,
+        help="Show the traceback behind an error. It may also follow the command.",
+    )
+
+
+def _accept_debug(command: click.Command) -> None:
+    if not any(option.name == "debug" for option in command.params):
+        command.params.append(_debug_option(hidden=True))
+    for inner in getattr(command, "commands", {}).values():
+        _accept_debug(inner)
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -41,10 +68,11 @@ class _LazyGroup(click.Group):
             return None
         module, _, name = _COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        _accept_debug(command)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from kedro_airflow_k8s.errors import PluginError
+        from kedro_airflow_k8s.errors import PluginError, traceback_if_asked
 
         # Planning makes many small objects and frees few, so looking for garbage is mostly wasted,
         # and above all at exit.
@@ -52,7 +80,10 @@ class _LazyGroup(click.Group):
         atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
-        except PluginError as error:
+        except (PluginError, click.ClickException) as error:
+            click.echo(traceback_if_asked(error), err=True, nl=False)
+            if isinstance(error, click.ClickException):
+                raise
             raise click.ClickException(str(error)) from None
 
 
@@ -62,7 +93,10 @@ def commands() -> None:
 
 
 @commands.group(
-    "airflow-k8s", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]}
+    "airflow-k8s",
+    cls=_LazyGroup,
+    params=[_debug_option(hidden=False)],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("-e", "--env", help="Kedro environment. [default: KEDRO_ENV, else local]")
 @click.option("-p", "--pipeline", default="__default__", show_default=True, help="Kedro pipeline.")

@@ -1,7 +1,7 @@
 """The options that commands share, and the project that they lead to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -24,6 +24,8 @@ class Invocation:
     tags: tuple[str, ...] = ()
     conf_source: str | None = None
     with_hooks: bool = False
+    params: dict[str, Any] = field(default_factory=dict)
+    """The parameters of the run to plan for. Set them before `compiler` is first used."""
 
     @cached_property
     def compiler(self) -> "Compiler":
@@ -31,7 +33,8 @@ class Invocation:
         from kedro_airflow_k8s.compiler import Compiler
         from kedro_airflow_k8s.project.reader import Project
 
-        return Compiler(Project(Path.cwd(), self.env, self.conf_source, self.with_hooks), self.tags)
+        project = Project(Path.cwd(), self.env, self.conf_source, self.with_hooks, self.params)
+        return Compiler(project, self.tags)
 
     @property
     def config(self) -> "PluginConfig":
@@ -52,7 +55,7 @@ def project_options(command: Command) -> Command:
         click.option(
             "--with-hooks",
             is_flag=True,
-            help="Run the project's hooks, for a catalog that is built in one.",
+            help="Run the project's hooks, for a catalog or pipeline that is built in one.",
             **shared,
         ),
         click.option("--conf-source", help="Kedro's configuration folder or archive.", **shared),

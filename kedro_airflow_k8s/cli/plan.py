@@ -5,10 +5,12 @@ import click
 from kedro_airflow_k8s.cli.invocation import (
     Invocation,
     flags,
+    params_option,
     project_options,
     strict_option,
 )
 from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.cli.params import parse_params
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.upload import read_file, without_login, write_file
 from kedro_airflow_k8s.views.diff import describe_changes
@@ -36,6 +38,7 @@ from kedro_airflow_k8s.views.outline import read_outline
 )
 @click.option("-i", "--image", help="With --diff: the image that you would deploy.")
 @click.option("-d", "--dag-name", help="With --diff: the DAG's id and file name.")
+@params_option
 @strict_option
 @project_options
 @click.pass_obj
@@ -46,9 +49,11 @@ def plan(
     against: str | None,
     image: str | None,
     dag_name: str | None,
+    params: tuple[str, ...],
     strict: bool,
 ) -> None:
     """Show the tasks, their nodes, and the data that passes between them."""
+    invocation.params = parse_params(params)
     if against is not None:
         if form != "text":
             raise click.UsageError("--diff answers in words. Leave out --format.")

@@ -76,7 +76,7 @@ def run_once(
     from kedro_airflow_k8s.pipeline_job import PipelineJob
     from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, DagFile
 
-    overrides = parse_params(params)
+    overrides = invocation.params = parse_params(params)
     dag = invocation.compiler.compile(invocation.pipeline, {**flags(image, dag_name), **_ON_DEMAND})
     warn(dag.plan.warnings, strict)
     check_run_options(dag.plan, dag.config.run_config, cache, to_outputs)

@@ -124,8 +124,12 @@ class RunConfig(Section):
     """False means `grouping: none`."""
     spark_hooks: list[str] = Field(default_factory=list)
     """Class names of the project's hooks that only Spark tasks need."""
-    lean_imports: bool = True
-    """Let a task import only the pipelines that hold its nodes."""
+    lean_imports: bool = False
+    """Let a task import only the pipelines that hold its nodes. Other imports' effects are lost."""
+    resolvers: dict[str, Literal["per_run", "per_task"]] = Field(default_factory=dict)
+    """For resolvers by name: `per_run` stores one value for all tasks, `per_task` stores none."""
+    seed_each_task: bool = False
+    """Accept that each task seeds the random generators anew, and so repeats the same draws."""
     volume: Volume = Field(default_factory=Volume)
     storage: Storage = Field(default_factory=Storage)
     caching: Caching = Field(default_factory=Caching)

@@ -7,6 +7,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.dag.blueprint import Blueprint, present
 from kedro_airflow_k8s.dag.literals import Call, Code
 from kedro_airflow_k8s.dag.manifests import image_of
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.tracking import (
@@ -56,7 +57,8 @@ def add_mlflow_end(blueprint: Blueprint, task_id: str) -> None:
 
 def _new_experiment(plan: Plan) -> dict[str, Any]:
     section = "tracking.experiment.create_experiment_kwargs"
-    tags = mlflow_setting(plan, f"{section}.tags") or {}
+    given = mlflow_setting(plan, f"{section}.tags") or {}
+    tags = {key: value for key, value in given.items() if UNKNOWN not in str(value)}
     return present(
         {
             "artifact_location": mlflow_setting(plan, f"{section}.artifact_location"),

@@ -6,6 +6,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.scheduling import MACROS
 from kedro_airflow_k8s.dag.blueprint import SDK, Blueprint, present
 from kedro_airflow_k8s.dag.literals import Call
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.planning.plan import Plan
 
 _JSON_TYPES = {
@@ -33,6 +34,9 @@ def add_parameters(blueprint: Blueprint, plan: Plan, run: RunConfig) -> None:
         }
     )
     for name, value in plan.snapshot.parameters.items():
+        if UNKNOWN in repr(value):
+            add_form_field(blueprint, name, None, "Leave empty for the image's value.")
+            continue
         hint = f"Leave empty for the image's value, which was {value!r} at compile time."
         add_form_field(blueprint, name, _JSON_TYPES.get(type(value)), hint)
     hint = 'Kedro parameters to override in this run, as in {"model": {"lr": 0.1}}.'

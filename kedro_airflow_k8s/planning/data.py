@@ -7,6 +7,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
+from kedro_airflow_k8s.planning.resolvers import shared_resolvers
 from kedro_airflow_k8s.planning.shared_files import overlaps
 
 
@@ -66,8 +67,8 @@ def plan_volume(plan: Plan, run: RunConfig) -> VolumeUse:
     if run.volume.existing_claim and needed and not run.storage.url:
         # Each task notes in the run's store that it is done, so that the last can tidy it.
         needed = {task.id for task in plan.tasks}
-    if run.caching.url and not run.storage.url:
-        # The check for savepoints leaves its decisions, and what it restores, in the run's store.
+    if (run.caching.url or shared_resolvers(plan, run)) and not run.storage.url:
+        # The run's store holds what the check for savepoints decides, and the resolvers' values.
         needed = {task.id for task in plan.tasks}
     needed.update(task.id for task in plan.tasks if _needs_volume_itself(task, plan, run))
 

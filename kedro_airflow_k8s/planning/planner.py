@@ -14,6 +14,7 @@ from kedro_airflow_k8s.planning import (
     savepoints,
     shared_files,
     spark_checks,
+    state_checks,
     tracking,
     type_checks,
 )
@@ -30,6 +31,8 @@ _ALWAYS: tuple[Check, ...] = (
     shared_files.check_order,
     project_checks.check_hooks,
     type_checks.check_frames,
+    state_checks.check_seeds,
+    state_checks.check_resolvers,
 )
 _ON_A_CLUSTER: tuple[Check, ...] = (
     data_checks.check_reach,
@@ -42,6 +45,9 @@ _ON_A_CLUSTER: tuple[Check, ...] = (
     project_checks.check_parameters,
     project_checks.check_conf_source,
     pod_checks.check_mounts,
+    state_checks.check_resolvers_have_a_store,
+    state_checks.check_caches,
+    spark_checks.check_ignored_keys,
     spark_checks.check_settings,
     tracking.check_tracking,
     queues.check_queues,

@@ -8,6 +8,32 @@ from kedro_airflow_k8s.planning.plan import Finding, Plan
 
 _STORES = {"emr": ("s3://",), "dataproc": ("gs://",)}
 _POD_SETTINGS = ("node_selectors", "tolerations", "affinity", "volumes", "image")
+_OF_A_CLOUD = {
+    *("cluster_config", "cluster_name", "existing_cluster", "region", "conn_id", "artifacts_path"),
+    *("upload_options", "user_init_path", "user_post_init_path", "python", "idle_timeout"),
+    "poll_interval",
+}
+# Besides `type` and `conf`. A custom factory may read any key.
+_KEYS_READ = {
+    "local": set(),
+    "k8s": {"cluster_config"},
+    "operator": {"cluster_config"},
+    "emr": _OF_A_CLOUD | {"emr"},
+    "dataproc": _OF_A_CLOUD | {"project_id"},
+}
+
+
+def check_ignored_keys(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    spark = run.spark
+    if spark.type not in _KEYS_READ or all(task.kind != "pyspark" for task in plan.tasks):
+        return
+    given = spark.model_dump(exclude_defaults=True, exclude={"type", "conf"}, warnings=False)
+    if ignored := {key for key, value in given.items() if value} - _KEYS_READ[spark.type]:
+        where = ", which runs Spark inside one pod," if spark.type == "local" else ""
+        yield Finding(
+            f"run_config.spark: the back end `{spark.type}`{where} does not use {some(ignored)}. "
+            "Set `spark.type` to the back end that you meant, or remove those keys."
+        )
 
 
 def check_settings(plan: Plan, run: RunConfig) -> Iterator[Finding]:

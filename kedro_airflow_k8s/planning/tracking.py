@@ -35,6 +35,11 @@ def is_tracked(plan: Plan, run: RunConfig) -> bool:
 
 
 def check_tracking(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    if plan.snapshot.lacks_kedro_mlflow:
+        yield Finding(
+            "The project has an mlflow.yml, but kedro-mlflow is not installed here, so the DAG "
+            "starts no MLflow run for its tasks to share. Install kedro-mlflow where you compile."
+        )
     if not _wants_tracking(plan):
         return
     if mlflow_setting(plan, "mlflow_tracking_uri"):

@@ -5,41 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kedro.config import MissingConfigException
-from kedro.framework.project import settings
-from kedro.framework.session import KedroSession
 from kedro.io import CatalogConfigResolver
 
 from kedro_airflow_k8s.kedro_api.datasets import (
     FILE_DATABASE,
-    UNKNOWN,
     DatasetSpec,
     describe,
     describe_in_catalog,
 )
+from kedro_airflow_k8s.kedro_api.sessions import create_session
+from kedro_airflow_k8s.project.configuration import read_section
 
 Describe = Callable[[str], DatasetSpec]
 
 _IN_MEMORY = {"type": "MemoryDataset"}
-
-
-def config_loader(conf_source: str, env: str) -> Any:
-    """The project's own loader, made to tolerate `${runtime_params:...}` with no default."""
-
-    class Loader(settings.CONFIG_LOADER_CLASS):  # type: ignore[misc,name-defined]
-        def _get_runtime_value(self, variable: str, default_value: Any = UNKNOWN) -> Any:
-            return default_value
-
-    return Loader(
-        conf_source=conf_source, env=env, runtime_params={}, **settings.CONFIG_LOADER_ARGS
-    )
-
-
-def read_section(loader: Any, key: str) -> dict[str, Any]:
-    try:
-        return dict(loader[key] or {})
-    except MissingConfigException:
-        return {}
 
 
 def inert_catalog(loader: Any, project: Path) -> Describe:
@@ -59,11 +38,11 @@ def inert_catalog(loader: Any, project: Path) -> Describe:
     return describe_entry
 
 
-def catalog_with_hooks(project: Path, conf_source: str, env: str) -> Describe:
+def catalog_with_hooks(
+    project: Path, conf_source: str, env: str, params: dict[str, Any]
+) -> Describe:
     """The catalog as `kedro run` would see it, for projects that build theirs in a hook."""
-    session: Any = KedroSession.create(
-        project_path=project, save_on_close=False, env=env, conf_source=conf_source
-    )
+    session = create_session(project, env, params, conf_source, save=False)
     with session:
         catalog = session.load_context().catalog
     return lambda name: describe_in_catalog(catalog, name, project)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from kedro_airflow_k8s.kedro_api.nodes import wiring
 from kedro_airflow_k8s.project.annotations import frame_libraries, underlying_functions
 
 _Signature = tuple[inspect.Signature, Any]
@@ -47,12 +48,12 @@ def _signature(func: Any) -> _Signature | None:
 
 
 def _inputs(node: Any, signature: inspect.Signature) -> Iterator[tuple[str, Any]]:
-    wiring = node._inputs or []
+    given_inputs, _ = wiring(node)
     try:
-        if isinstance(wiring, dict):
-            bound = signature.bind_partial(**wiring)
+        if isinstance(given_inputs, dict):
+            bound = signature.bind_partial(**given_inputs)
         else:
-            bound = signature.bind_partial(*([wiring] if isinstance(wiring, str) else wiring))
+            bound = signature.bind_partial(*node.inputs)
     except TypeError:
         # A decorator supplies or removes arguments, so positions say nothing.
         return
@@ -64,8 +65,8 @@ def _inputs(node: Any, signature: inspect.Signature) -> Iterator[tuple[str, Any]
 
 def _outputs(node: Any, signature: inspect.Signature) -> Iterator[tuple[str, Any]]:
     annotation = signature.return_annotation
-    if isinstance(node._outputs, str):
-        yield node._outputs, annotation
+    if isinstance(wiring(node)[1], str):
+        yield node.outputs[0], annotation
         return
     kind, members = _members(annotation)
     if kind == "tuple" and len(members) == len(node.outputs) and members[-1] not in (..., "..."):

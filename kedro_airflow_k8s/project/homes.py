@@ -7,6 +7,8 @@ from typing import Any
 
 from kedro.pipeline import Pipeline
 
+from kedro_airflow_k8s.kedro_api.nodes import wiring
+
 
 def find_homes(registry: Mapping[str, Pipeline], name: str, package: Path) -> dict[str, str]:
     """For each node, a pipeline that `find_pipelines` can import alone and that holds it."""
@@ -29,8 +31,8 @@ def find_homes(registry: Mapping[str, Pipeline], name: str, package: Path) -> di
 
 
 def _same(one: Any, other: Any) -> bool:
-    keys = ("_inputs", "_outputs", "tags", "confirms")
-    return one.func is other.func and all(getattr(one, k) == getattr(other, k) for k in keys)
+    same = all(getattr(one, key) == getattr(other, key) for key in ("tags", "confirms"))
+    return same and one.func is other.func and wiring(one) == wiring(other)
 
 
 def _parameter_types(pipelines: Mapping[str, Pipeline]) -> dict[str, type]:

@@ -5,11 +5,12 @@ import os
 import subprocess
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kedro.config import AbstractConfigLoader
 from kedro.framework.project import settings
 from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
@@ -17,9 +18,12 @@ from omegaconf import OmegaConf
 
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
+from kedro_airflow_k8s.kedro_api.varying import Variation
 from kedro_airflow_k8s.project import catalog
+from kedro_airflow_k8s.project.configuration import Configuration, read_section
 from kedro_airflow_k8s.project.graph import read_graph
 from kedro_airflow_k8s.project.homes import find_homes
+from kedro_airflow_k8s.project.hooks import seeding_places, starts_spark
 from kedro_airflow_k8s.project.registry import (
     cause_in,
     load_registry,
@@ -38,7 +42,10 @@ class Project:
         env: str | None = None,
         conf_source: str | None = None,
         with_hooks: bool = False,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
+        """`params` are those of the run that is to be planned."""
+        self._params = dict(params or {})
         self.path = _find_root(start.resolve())
         with self._reading("The project"):
             self.metadata = bootstrap_project(self.path)
@@ -72,6 +79,7 @@ class Project:
         describe = self._describe
         with self._reading("The catalog"):
             graph = read_graph(nodes, describe, find_homes(self.pipelines, pipeline, package))
+        has_plugin = bool(importlib.util.find_spec("kedro_mlflow"))
         return Snapshot(
             project_name=self.metadata.project_name,
             package_name=self.metadata.package_name,
@@ -81,13 +89,17 @@ class Project:
             conf_source=self.relative_conf_source if self._overrides_conf else None,
             commit=self._commit,
             parameters=self._parameters(parameters) if parameters else {},
-            hooks={type(hook).__name__: _starts_spark(hook) for hook in settings.HOOKS},
-            mlflow=self._mlflow,
+            tags=tuple(tags),
+            hooks={type(hook).__name__: starts_spark(hook) for hook in settings.HOOKS},
+            seeds=tuple(seeding_places(list(settings.HOOKS), self.metadata.package_name)),
+            resolvers=self._resolvers,
+            mlflow=self._mlflow if has_plugin else None,
+            lacks_kedro_mlflow=not has_plugin and self._has_mlflow_settings,
         )
 
     def credentials(self) -> dict[str, Any]:
         try:
-            return catalog.read_section(self._loader, "credentials")
+            return read_section(self._loader, "credentials")
         except Exception as error:
             # The parser's own message could quote a secret.
             raise PluginError(
@@ -102,31 +114,47 @@ class Project:
         return self.base_env if missing else self.env
 
     @cached_property
-    def _loader(self) -> Any:
-        return catalog.config_loader(self.conf_source, self._loader_env)
+    def _configuration(self) -> Configuration:
+        return Configuration(self.conf_source, self._loader_env, {})
+
+    @property
+    def _loader(self) -> AbstractConfigLoader:
+        return self._configuration.loader
 
     @cached_property
     def _describe(self) -> catalog.Describe:
+        source, env = self.conf_source, self._loader_env
         with self._reading("The catalog"):
             if self.with_hooks:
-                return catalog.catalog_with_hooks(self.path, self.conf_source, self._loader_env)
-            return catalog.inert_catalog(self._loader, self.path)
+                return catalog.catalog_with_hooks(self.path, source, env, self._params)
+            read = Configuration(source, env, self._params) if self._params else self._configuration
+            return catalog.inert_catalog(read.loader, self.path)
+
+    @cached_property
+    def _resolvers(self) -> dict[str, Variation]:
+        with self._reading("The configuration"):
+            return self._configuration.resolvers_in_use()
 
     def _parameters(self, names: Sequence[str]) -> dict[str, Any]:
         with self._reading("The parameters"):
-            known = dict(_flatten(catalog.read_section(self._loader, "parameters"), ""))
+            known = dict(_flatten(read_section(self._loader, "parameters"), ""))
         return {name: known[name] for name in names if name in known}
 
     @cached_property
     def _mlflow(self) -> Mapping[str, Any] | None:
-        if not importlib.util.find_spec("kedro_mlflow"):
-            return None
         with self._reading("mlflow.yml"):
             # kedro-mlflow's hook would register this, and a random name would change the DAG.
             OmegaConf.register_new_resolver("km.random_name", lambda *_: UNKNOWN, replace=True)
             patterns = getattr(self._loader, "config_patterns", {})
             patterns.setdefault("mlflow", ["mlflow*", "mlflow*/**", "**/mlflow*"])
-            return catalog.read_section(self._loader, "mlflow") or None
+            return read_section(self._loader, "mlflow") or None
+
+    @property
+    def _has_mlflow_settings(self) -> bool:
+        """Whether mlflow.yml has kedro-mlflow's form, and is not for a hook of the project's."""
+        with suppress(PluginError):
+            return not {"server", "tracking"}.isdisjoint(self._mlflow or ())
+        return False
 
     @cached_property
     def _commit(self) -> str:
@@ -168,11 +196,3 @@ def _flatten(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]
         yield f"{prefix}{key}", value
         if isinstance(value, Mapping):
             yield from _flatten(value, f"{prefix}{key}.")
-
-
-def _starts_spark(hook: object) -> bool:
-    methods = [
-        getattr(hook, name, None) for name in ("after_context_created", "after_catalog_created")
-    ]
-    codes = [method.__code__ for method in methods if method and hasattr(method, "__code__")]
-    return any("getOrCreate" in code.co_names for code in codes)

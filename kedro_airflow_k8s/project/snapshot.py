@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.kedro_api.varying import Variation
 
 
 @dataclass(frozen=True)
@@ -47,5 +48,13 @@ class Snapshot:
     """Only those that the settings expose, by dotted name."""
     hooks: Mapping[str, bool] = field(default_factory=dict)
     """Each hook class of the project, and whether it starts Spark in every session."""
+    tags: tuple[str, ...] = ()
+    """The graph holds the nodes that have any of these."""
+    seeds: tuple[str, ...] = ()
+    """The hooks and imports that seed a global random generator, in words."""
+    resolvers: Mapping[str, Variation] = field(default_factory=dict)
+    """The project's own resolvers that its configuration uses."""
+    lacks_kedro_mlflow: bool = False
+    """The project has kedro-mlflow's settings, but the package is not installed here."""
     mlflow: Mapping[str, Any] | None = None
     """The project's kedro-mlflow settings, if it has any and the package is installed."""

@@ -1,20 +1,31 @@
 """Connects a task's catalog to the other tasks of its run."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from kedro.io import Version
+from kedro.io import CachedDataset, DataCatalog
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.catalog import (
+    instantiated,
+    pin_version,
+    replace_dataset,
+    save_version,
+)
 from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec, describe_in_catalog
+from kedro_airflow_k8s.kedro_api.memory import replace_cache
 from kedro_airflow_k8s.names import base_name
-from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
-from kedro_airflow_k8s.runtime.results import keep_results
+from kedro_airflow_k8s.runtime.handoff_dataset import HandoffCache, HandoffDataset
+from kedro_airflow_k8s.runtime.handoffs import has_value
+from kedro_airflow_k8s.runtime.results import is_on_a_mount, keep_results
 from kedro_airflow_k8s.runtime.spec import Payload
-from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.runtime.store import RunStore, is_cleaned_up
 
 _IN_WORDS = {
     "memory": "in memory",
+    "process": "held by its dataset object, which cannot leave the task",
     "data": "a file under data/",
     "local": "a local file outside data/",
     "shared": "in shared storage",
@@ -23,19 +34,26 @@ _IN_WORDS = {
 
 class Binding:
     def __init__(
-        self, payload: Payload, project: Path, store: RunStore | None, catalog: Any, pipeline: Any
+        self,
+        payload: Payload,
+        project: Path,
+        store: RunStore | None,
+        catalog: DataCatalog,
+        pipeline: Pipeline,
     ) -> None:
         self._payload = payload
         self._task = payload.task
         self._project = project
         self._optional_store = store
         self._catalog = catalog
-        self._inputs = {name for node in pipeline.nodes for name in node.inputs}
+        self._readers = Counter(name for node in pipeline.nodes for name in set(node.inputs))
         self._outputs = sorted(pipeline.all_outputs())
-        names = {*self._inputs, *self._outputs, *self._task.reads, *self._task.writes}
-        self._datasets = {name: describe_in_catalog(catalog, name, project) for name in names}
+        names = {*self._readers, *self._outputs, *self._task.reads, *self._task.writes}
+        self._datasets = {name: self._describe(name) for name in names}
         self._versions: dict[str, str] = {}
-        self._handoffs: dict[str, HandoffDataset] = {}
+        self._replaced: dict[str, HandoffDataset] = {}
+        self.handoffs: dict[str, HandoffDataset] = {}
+        """What stands in for each memory dataset, or cache, that other tasks use too."""
 
     @property
     def _store(self) -> RunStore:
@@ -49,7 +67,7 @@ class Binding:
                 self._hand_off(name)
         for name, (stored, producer, *alias) in self._task.reads.items():
             self._check(self._datasets[name], stored)
-            if not self._receive(self._datasets[name], written_as=alias[0] if alias else name):
+            if not self._receive(self._datasets[name], stored, alias[0] if alias else name):
                 raise PluginError(
                     f"'{name}' is missing from this run's storage, which may have expired or "
                     f"been deleted after success. Clear the task '{producer}', which writes it, "
@@ -57,63 +75,104 @@ class Binding:
                 )
         for name in self._outputs:
             if self._datasets[name].versioned:
-                dataset = _versioned(self._catalog, name)
-                self._versions[base_name(name)] = dataset.resolve_save_version()
+                self._versions[base_name(name)] = save_version(self._catalog, name)
         # Kedro would load the latest version, which may be that of a run beside this one.
-        for name in self._inputs:
+        for name in self._readers:
             if self._datasets[name].versioned and base_name(name) in self._versions:
-                _pin(self._catalog, name, self._versions[base_name(name)])
+                pin_version(self._catalog, name, self._versions[base_name(name)])
 
     def after_hooks(self) -> None:
-        """A hook of the project may have put a dataset of its own in a hand-off's place."""
-        for name, handoff in list(self._handoffs.items()):
-            if self._catalog._datasets.get(name) is not handoff:
-                self._check(describe_in_catalog(self._catalog, name, self._project), "memory")
-                self._hand_off(name)
+        """Look again at the datasets that cross tasks, as the project's hooks have left them."""
+        planned = {name: source[0] for name, source in self._task.reads.items()} | self._task.writes
+        for name, stored in planned.items():
+            if stored == "memory":
+                if instantiated(self._catalog, name) is not self._replaced[name]:
+                    self._check(self._describe(name), stored)
+                    self._hand_off(name)
+                continue
+            dataset = self._catalog.get(name)
+            # Only the object shows for certain that a dataset keeps its data in itself.
+            if (described := self._describe(name)).place in ("memory", "process"):
+                self._check(described, stored)
+            if isinstance(dataset, CachedDataset) and not described.spark:
+                self._hand_off_cache(name, dataset)
+
+    def node_done(self, node: Node) -> None:
+        """Free the values that no later node of the task reads. Kedro frees only its own."""
+        for name in self.handoffs.keys() & node.inputs:
+            self._readers[name] -= 1
+            if not self._readers[name]:
+                self.handoffs[name].release()
 
     def after_nodes(self) -> None:
         for name in self._task.writes:
-            if self._datasets[name].versioned:
+            if self._datasets[name].versioned and self._optional_store:
                 self._store.record_version(base_name(name), self._versions[base_name(name)])
         outputs = [self._datasets[name] for name in self._outputs]
         keep_results(self._payload, self._project, self._optional_store, outputs, self._versions)
 
-    def _check(self, dataset: DatasetSpec, stored: str) -> None:
-        # On one machine, a persisted dataset is within reach wherever it is.
-        moved = self._payload.run.local and "memory" not in (dataset.place, stored)
-        if stored != dataset.stored and not (moved and dataset.versioned == ("+" in stored)):
-            raise PluginError(
-                f"'{dataset.name}' is shared with another task. It was {_in_words(stored)} when "
-                f"the DAG was compiled, but here it is {_in_words(dataset.stored)}. Compile with "
-                "the catalog that the image has (--env, conf/local, --with-hooks), and do not "
-                "move it with run parameters."
-            )
+    def _describe(self, name: str) -> DatasetSpec:
+        return describe_in_catalog(self._catalog, name, self._project)
 
-    def _receive(self, dataset: DatasetSpec, written_as: str) -> bool:
+    def _check(self, dataset: DatasetSpec, stored: str) -> None:
+        place, _, versioned = stored.partition("+")
+        # Release 1.0 missed the classes that version themselves, and its DAGs name no nodes.
+        missed = dataset.versioned and not self._payload.project.node_hashes
+        if self._is_within_reach(dataset, place) and (
+            missed or dataset.versioned == bool(versioned)
+        ):
+            return
+        raise PluginError(
+            f"'{dataset.name}' is shared with another task. It was {_in_words(stored)} when "
+            f"the DAG was compiled, but here it is {_in_words(dataset.stored)}. Compile with "
+            "the catalog that the image has (--env, conf/local, --with-hooks), and do not "
+            "move it with run parameters. If its class misleads the compiler, say where it is "
+            "with `metadata: {kedro-airflow-k8s: {stored_in: ...}}` in its catalog entry."
+        )
+
+    def _is_within_reach(self, dataset: DatasetSpec, planned: str) -> bool:
+        """Whether other tasks find the dataset, given the place that the plan assumed."""
+        if dataset.place == planned:
+            return True
+        if "memory" in (dataset.place, planned) or dataset.place == "process":
+            return False
+        # On one machine, a persisted dataset is within reach wherever it is.
+        if self._payload.run.local:
+            return True
+        # Release 1.0 took some mounted paths for shared storage, and the reverse.
+        mounted = is_on_a_mount(self._project / (dataset.path or ""))
+        is_older = not self._payload.project.node_hashes
+        return is_older and (mounted if dataset.local else planned == "local")
+
+    def _receive(self, dataset: DatasetSpec, stored: str, written_as: str) -> bool:
         """Point the catalog at what another task wrote. Returns whether that is there."""
         if dataset.place == "memory":
-            return self._hand_off(dataset.name).exists()
+            return has_value(self._hand_off(dataset.name).folder)
         if dataset.versioned:
-            version = self._store.recorded_version(base_name(written_as))
-            if version:
-                _pin(self._catalog, dataset.name, version)
-            return version is not None
+            store = self._optional_store
+            if version := store and store.recorded_version(base_name(written_as)):
+                pin_version(self._catalog, dataset.name, version)
+            return bool(version) or stored != dataset.stored
         path = dataset.path or ""
         may_be_empty = dataset.partitioned or "*" in path
         return not dataset.local or may_be_empty or (self._project / path).exists()
 
     def _hand_off(self, name: str) -> HandoffDataset:
         original = self._catalog.get(name, fallback_to_runtime_pattern=True)
-        handoff = HandoffDataset(
-            name,
-            self._store.value_folder(name),
-            getattr(original, "_copy_mode", None),
-            getattr(original, "metadata", None),
-        )
-        handoff.read_here = name in self._inputs
-        # Assigning through the catalog would log a warning, and drop the entry's validator.
-        self._catalog._datasets[name] = self._handoffs[name] = handoff
+        folder = self._store.value_folder(name)
+        handoff = HandoffDataset(name, folder, original, read_here=name in self._readers)
+        replace_dataset(self._catalog, name, handoff)
+        self._replaced[name] = self.handoffs[name] = handoff
         return handoff
+
+    def _hand_off_cache(self, name: str, dataset: CachedDataset) -> None:
+        """Without a store that both tasks reach, the reader gets what was saved."""
+        if not (self._optional_store and is_cleaned_up(self._payload)):
+            return
+        folder = self._store.value_folder(name)
+        if name in self._task.writes or has_value(folder):
+            self.handoffs[name] = HandoffCache(name, folder, dataset, name in self._readers)
+            replace_cache(dataset, self.handoffs[name])
 
 
 def check_volume(payload: Payload, project: Path) -> None:
@@ -123,18 +182,6 @@ def check_volume(payload: Payload, project: Path) -> None:
             f"The run's volume is mounted at {mount}, but the project's data folder in this image "
             f"is {folder}. Set `volume.mount_path: {folder}` and compile again."
         )
-
-
-def _versioned(catalog: Any, name: str) -> Any:
-    dataset = catalog.get(name)
-    while not hasattr(dataset, "resolve_save_version"):
-        dataset = dataset._dataset
-    return dataset
-
-
-def _pin(catalog: Any, name: str, version: str) -> None:
-    dataset = _versioned(catalog, name)
-    dataset._version = Version(version, dataset._version.save)
 
 
 def _in_words(stored: str) -> str:

@@ -2,75 +2,167 @@
 
 A value is a folder. `value.json` is written last and names the try whose files are whole:
 
-    value.json           {"format": 1, "try": "<name>"}
+    value.json           {"format": 1, "try": "<name>", "python": "3.11"}
     <name>/value.pkl     the value, by cloudpickle
     <name>/0, 1, ...     each Spark frame or model inside it, in Spark's own formats
+    <name>/arrays.pkl    the slices of its large arrays; with this file, the format is 2
+    changed/<node>/      the value as that node left it, if it changed the value in place
 """
 
+import hashlib
 import json
 import pickle
+import sys
 import uuid
-from typing import IO, Any
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache, cached_property
+from types import CodeType, SimpleNamespace
+from typing import Any
 
 import cloudpickle
 from fsspec.core import url_to_fs
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.runtime import spark_values
+from kedro_airflow_k8s.names import digest
+from kedro_airflow_k8s.runtime import large_arrays, spark_values
+from kedro_airflow_k8s.runtime.store import StoreFile, store_errors
 from kedro_airflow_k8s.stores import read_file, write_file
 
-FORMAT = 1
+FORMAT = 2
+_PYTHON = "{}.{}".format(*sys.version_info)
 
 
-def write_value(folder: str, value: Any) -> bool:
+def write_value(folder: str, value: object) -> bool:
     """Returns whether the value held anything of Spark's."""
     name = uuid.uuid4().hex[:12]
-    fs, path = url_to_fs(f"{folder}/{name}")
-    fs.makedirs(path, exist_ok=True)
-    with fs.open(f"{path}/value.pkl", "wb") as file:
-        pickler = _Pickler(file, f"{folder}/{name}")
+    with ExitStack() as files:
+        pickler = _Pickler(f"{folder}/{name}", files)
         pickler.dump(value)
-    write_file(f"{folder}/value.json", json.dumps({"format": FORMAT, "try": name}).encode())
-    return bool(pickler.parts)
+    record = {"format": 2 if pickler.has_arrays else 1, "try": name, "python": _PYTHON}
+    with store_errors(folder):
+        write_file(f"{folder}/value.json", json.dumps(record).encode())
+    return bool(pickler.spark_parts)
 
 
 def has_value(folder: str) -> bool:
-    return read_file(f"{folder}/value.json") is not None
+    return _record(folder) is not None
 
 
 def value_files(folder: str) -> list[str]:
     """The files that make up the value, relative to its folder."""
-    record = json.loads(read_file(f"{folder}/value.json") or b"null")
+    record = _record(folder) or {}
     fs, path = url_to_fs(folder)
     fs.invalidate_cache()
     return [*(file[len(path) + 1 :] for file in fs.find(f"{path}/{record['try']}")), "value.json"]
 
 
 def read_value(folder: str) -> Any:
-    record = json.loads(read_file(f"{folder}/value.json") or b"null")
-    if record is None:
+    return read_handoff(folder)[0]
+
+
+def read_handoff(folder: str) -> tuple[object, bool]:
+    """The value, and whether it holds anything of Spark's."""
+    if (record := _record(folder)) is None:
         raise FileNotFoundError(folder)
     if record["format"] > FORMAT:
         raise PluginError(
             f"{folder} was written by a newer kedro-airflow-k8s. Use one version in all images."
         )
-    fs, path = url_to_fs(f"{folder}/{record['try']}")
-    with fs.open(f"{path}/value.pkl", "rb") as file:
-        return _Unpickler(file, f"{folder}/{record['try']}").load()
+    with ExitStack() as files:
+        unpickler = _Unpickler(f"{folder}/{record['try']}", files, record.get("python", _PYTHON))
+        return unpickler.load(), unpickler.holds_spark
+
+
+def changed_copy(folder: str, node: str) -> str:
+    """The folder for the value as `node` left it."""
+    return f"{folder}/changed/{digest(node, 16)}"
+
+
+def changed_copies(folder: str) -> set[str]:
+    with store_errors(folder), suppress(FileNotFoundError):
+        fs, path = url_to_fs(f"{folder}/changed")
+        fs.invalidate_cache()
+        names = (each.rstrip("/").rpartition("/")[2] for each in fs.ls(path, detail=False))
+        return {f"{folder}/changed/{name}" for name in names}
+    return set()
+
+
+def delete_value(folder: str) -> None:
+    with store_errors(folder), suppress(FileNotFoundError):
+        fs, path = url_to_fs(folder)
+        fs.rm(path, recursive=True)
+
+
+def checksum(value: object) -> str | None:
+    """A checksum of the value's state, to compare within one process. None if it has none."""
+    hasher = hashlib.sha256()
+    try:
+        _StatePickler(SimpleNamespace(write=lambda data: hasher.update(_bytes(data)))).dump(value)
+    except Exception:
+        return None
+    return hasher.hexdigest()
+
+
+def _bytes(data: Any) -> memoryview:
+    return pickle.PickleBuffer(data).raw()
+
+
+def _record(folder: str) -> dict[str, Any] | None:
+    with store_errors(folder):
+        content = read_file(f"{folder}/value.json")
+    return None if content is None else dict(json.loads(content))
+
+
+class _StatePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: object) -> None:
+        super().__init__(file, protocol=5)
+
+    def reducer_override(self, value: Any) -> Any:
+        if spark_values.is_spark_value(value):
+            return str, (spark_values.state_of(value),)
+        return super().reducer_override(value)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: IO[bytes], folder: str) -> None:
-        super().__init__(file, protocol=5)
+    def __init__(self, folder: str, files: ExitStack) -> None:
+        super().__init__(files.enter_context(StoreFile(f"{folder}/value.pkl", "wb")), protocol=5)
         self._folder = folder
-        self.parts: list[Any] = []
+        self._files = files
+        self.spark_parts = 0
+        self.has_arrays = False
+
+    @cached_property
+    def _arrays(self) -> StoreFile:
+        self.has_arrays = True
+        return self._files.enter_context(StoreFile(f"{self._folder}/arrays.pkl", "wb"))
 
     def reducer_override(self, value: Any) -> Any:
-        if not spark_values.is_spark_value(value):
-            return super().reducer_override(value)
-        part = str(len(self.parts))
-        self.parts.append(value)
-        return spark_part, (part, spark_values.write(value, f"{self._folder}/{part}"))
+        if reason := _tie_to_this_process(value.__class__):
+            raise pickle.PicklingError(reason)
+        if spark_values.is_spark_value(value):
+            part = str(self.spark_parts)
+            self.spark_parts += 1
+            return spark_part, (part, spark_values.write(value, f"{self._folder}/{part}"))
+        if large_arrays.is_large_array(value):
+            return array_part, (large_arrays.write(value, self._arrays.write),)
+        if large_arrays.is_scattered(value):
+            return value.copy(order="K").__reduce_ex__(5)
+        return super().reducer_override(value)
+
+
+# These pickle without complaint, and are useless in another process.
+_TIED_TO_A_PROCESS = {
+    "ibis.backends.BaseBackend": "it is a query on an Ibis connection of this process",
+    "tempfile.TemporaryDirectory": "it holds a temporary folder, which goes with this task",
+    "distributed.client.Future": "it is a result that this task's Dask cluster holds",
+}
+
+
+@cache
+def _tie_to_this_process(cls: type) -> str | None:
+    names = (f"{base.__module__}.{base.__name__}" for base in getattr(cls, "__mro__", ()))
+    return next(filter(None, map(_TIED_TO_A_PROCESS.get, names)), None)
 
 
 def spark_part(part: str, description: dict[str, Any]) -> Any:
@@ -78,12 +170,41 @@ def spark_part(part: str, description: dict[str, Any]) -> Any:
     raise pickle.UnpicklingError("Read hand-offs with read_value.")
 
 
+def array_part(description: dict[str, Any]) -> Any:
+    """Stands in a pickle for the next large array."""
+    raise pickle.UnpicklingError("Read hand-offs with read_value.")
+
+
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], folder: str) -> None:
-        super().__init__(file)
+    def __init__(self, folder: str, files: ExitStack, python: str) -> None:
+        super().__init__(files.enter_context(StoreFile(f"{folder}/value.pkl", "rb")))
         self._folder = folder
+        self._files = files
+        self._python = python
+        self.holds_spark = False
+
+    @cached_property
+    def _arrays(self) -> StoreFile:
+        return self._files.enter_context(StoreFile(f"{self._folder}/arrays.pkl", "rb"))
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == (__name__, spark_part.__name__):
+            self.holds_spark = True
             return lambda part, about: spark_values.read(about, f"{self._folder}/{part}")
-        return super().find_class(module, name)
+        if (module, name) == (__name__, array_part.__name__):
+            return lambda about: large_arrays.read(about, lambda: pickle.load(self._arrays))
+        found = super().find_class(module, name)
+        # This is how cloudpickle names the class of the bytecode that it stores.
+        if module.startswith("cloudpickle") and name == "_builtin_type":
+            return lambda kind: self._refusing_foreign_code(found(kind))
+        return found
+
+    def _refusing_foreign_code(self, kind: Callable[..., object]) -> Callable[..., object]:
+        if kind is CodeType and self._python != _PYTHON:
+            raise PluginError(
+                f"The hand-off {self._folder.rpartition('/')[0]} holds code (a lambda, or a "
+                f"function or class that is defined inside a function) from Python {self._python}, "
+                f"which Python {_PYTHON} here cannot run. Use one version of Python in all images "
+                "and clusters, or define that code at the top of a module."
+            )
+        return kind

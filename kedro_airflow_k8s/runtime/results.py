@@ -25,7 +25,7 @@ def keep_results(
         return
     datasets = [dataset for dataset in outputs if dataset.local]
     if not (store and store_url(payload)):
-        lost = [d.name for d in datasets if not _on_a_mount(project / (d.path or ""))]
+        lost = [d.name for d in datasets if not is_on_a_mount(project / (d.path or ""))]
         if lost:
             logger.warning("%s will be lost with this pod. Set `storage.url`.", some(lost))
         return
@@ -39,5 +39,5 @@ def keep_results(
             logger.info("Kept '%s' at %s/%s", dataset.name, store.results, name)
 
 
-def _on_a_mount(path: Path) -> bool:
+def is_on_a_mount(path: Path) -> bool:
     return any(map(os.path.ismount, [path, *path.parents][:-1]))

@@ -1,23 +1,19 @@
 """Opens the Kedro session of a task, as `kedro run` would."""
 
-import inspect
-import os
-import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from kedro.framework.project import pipelines, settings
+from kedro.framework.project import settings
 from kedro.framework.session import KedroSession
 from kedro.framework.startup import bootstrap_project
-from kedro.runner import AbstractRunner, ParallelRunner, SequentialRunner, ThreadRunner
 
-from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.runtime.settings import adapt
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.sessions import create_session
+from kedro_airflow_k8s.runtime.run_values import RunValues
+from kedro_airflow_k8s.runtime.settings import loader_class
 from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.runtime.store import RunStore, is_cleaned_up
 from kedro_airflow_k8s.runtime.tracking import join_shared_run
-
-_RUNNERS = {"sequential": SequentialRunner, "thread": ThreadRunner, "parallel": ParallelRunner}
 
 
 def open_project() -> Path:
@@ -31,60 +27,27 @@ def open_project() -> Path:
     return project
 
 
-def open_session(payload: Payload, project: Path) -> Any:
-    # Kedro 1.0 lacks the setting.
-    chosen = getattr(settings, "SESSION_CLASS", KedroSession)
-    session: Any = (chosen if issubclass(chosen, KedroSession) else KedroSession).create(
-        project_path=project,
-        env=_environment(payload, project),
-        runtime_params=payload.run.params,
-        conf_source=payload.project.conf_source,
-    )
-    new_loader, tracked = session._get_config_loader, join_shared_run()
-    session._get_config_loader = lambda: adapt(new_loader(), tracked)
-    if not payload.task.spark:
-        for hook in settings.HOOKS:
-            if type(hook).__name__ in payload.project.spark_hooks:
-                session._hook_manager.unregister(hook)
+def open_session(
+    payload: Payload,
+    project: Path,
+    store: RunStore | None,
+    session_hooks: Sequence[object],
+    node_hooks: Sequence[object] = (),
+) -> KedroSession:
+    """A session with the project's hooks and the runtime's.
+
+    `node_hooks` stay in Kedro's settings, where the parallel runner's workers look for hooks.
+    """
+    left_out = [] if payload.task.spark else payload.project.spark_hooks
+    hooks = (*(hook for hook in settings.HOOKS if type(hook).__name__ not in left_out), *node_hooks)
+    values = RunValues(store if is_cleaned_up(payload) else None, payload.project.resolvers)
+    loader = loader_class(settings.CONFIG_LOADER_CLASS, values, join_shared_run())
+    settings.set("CONFIG_LOADER_CLASS", loader)
+    settings.set("HOOKS", (*hooks, *session_hooks))
+    env = _environment(payload, project)
+    session = create_session(project, env, payload.run.params, payload.project.conf_source)
+    settings.set("HOOKS", hooks)
     return session
-
-
-def run_nodes(
-    session: Any,
-    names: list[str],
-    nodes: list[str],
-    runner: str,
-    prepare: Callable[[AbstractRunner], None] | None = None,
-) -> None:
-    """Run `nodes` from the registered pipelines `names`."""
-    selection = {"pipeline_names": names} if can_import_alone() else {"pipeline_name": names[0]}
-    if sys.platform == "linux":
-        # Python 3.14 no longer forks by default, and only forked workers have the task's hooks.
-        os.environ.setdefault("KEDRO_MP_CONTEXT", "fork")
-    instance: AbstractRunner = _RUNNERS[runner]()
-    # Its advice, to use --from-nodes, is wrong here: the task is cleared instead.
-    instance._suggest_resume_scenario = lambda *args, **kwargs: None  # type: ignore[method-assign]
-    if prepare:
-        prepare(instance)
-    session.run(node_names=nodes, runner=instance, **selection)
-
-
-def can_import_alone() -> bool:
-    return "pipeline_names" in inspect.signature(KedroSession.run).parameters
-
-
-def check_nodes(payload: Payload) -> None:
-    name = payload.project.pipeline
-    if name not in pipelines:
-        what = f"no pipeline '{name}'"
-    elif missing := set(payload.task.nodes) - {node.name for node in pipelines[name].nodes}:
-        what = f"no node {some(missing)} in the pipeline '{name}'"
-    else:
-        return
-    raise PluginError(
-        f"The image has {what}, which the DAG names. Build the image and compile the DAG from the "
-        "same commit. If they match, look above for a pipeline that failed to import."
-    )
 
 
 def _environment(payload: Payload, project: Path) -> str:

@@ -20,17 +20,22 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from kedro_airflow_k8s.runtime.__main__ import main as run_task
+from kedro_airflow_k8s.runtime.__main__ import run_payload
+from kedro_airflow_k8s.runtime.supervisor import supervise
 
 FORMAT = 1
 _MAX_PREFIX = 47
 
 
 def main(arguments: list[str]) -> int:
+    return supervise(lambda: _drive(arguments))
+
+
+def _drive(arguments: list[str]) -> bool:
     settings = json.loads(os.environ.pop("KEDRO_SPARK", "{}"))
     if settings.get("format", FORMAT) > FORMAT:
         print("Error: The image is too old for this DAG. Rebuild it with the plugin's version.")
-        return 1
+        return False
     conf = settings.get("conf", {})
     with tempfile.TemporaryDirectory() as folder:
         if "executor" in settings:
@@ -46,9 +51,9 @@ def main(arguments: list[str]) -> int:
             _impose(conf, {name: os.environ[name] for name in settings.get("variables", [])})
         except ImportError as error:
             print(f"Error: A Spark task needs pyspark and a Java runtime in its image: {error}.")
-            return 1
+            return False
         try:
-            return run_task(arguments)
+            return run_payload(arguments)
         finally:
             _stop_spark()
 

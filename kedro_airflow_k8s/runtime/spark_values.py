@@ -25,6 +25,21 @@ def is_spark_value(value: Any) -> bool:
     return all(map(is_spark_value, value.stages)) if kind == "pipeline" else kind is not None
 
 
+def is_immutable(value: Any) -> bool:
+    return _kind(value.__class__) == "frame"
+
+
+def state_of(value: Any) -> str:
+    """Text that changes when a Spark value is changed in place."""
+    kind = _kind(value.__class__)
+    if kind in ("model", "pipeline"):
+        return repr([each.extractParamMap() for each in (value, *getattr(value, "stages", ()))])
+    if kind == "frame":
+        return str(id(value))
+    frame = (value if kind == "pandas-on-spark" else value.to_frame()).spark.frame()
+    return repr([frame.columns, frame.semanticHash()])
+
+
 @cache
 def _kind(cls: type) -> str | None:
     names = (f"{base.__module__}.{base.__name__}" for base in getattr(cls, "__mro__", ()))

@@ -30,11 +30,19 @@ class ProjectSpec:
     keep_days: int = 7
     tasks: int = 0
     """How many tasks must finish before the hand-offs go; 0 if the tasks do not delete them."""
+    tidy: bool = True
+    """If false, the DAG's own store needs no tidying, but one that a run names still does."""
     spark_hooks: list[str] = field(default_factory=list)
     savepoints: str | None = None
     """`caching.url`."""
     lasting_volume: bool = False
     """Runs share their volume, and so the files on it."""
+    tags: list[str] = field(default_factory=list)
+    """The plan holds the nodes that have any of these."""
+    node_hashes: str = ""
+    """The plan's nodes, by `names.name_hashes`. A DAG of 1.0 lacks this."""
+    resolvers: dict[str, str] = field(default_factory=dict)
+    """The setting `resolvers`."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class RunSpec:
     dag: str
     """A folder name that is unique to the DAG."""
     key: str
-    """A folder name that is unique to the run."""
+    """A folder name that is unique to the run. Hooks get it as `run_id`."""
     params: dict[str, Any] = field(default_factory=dict)
     store: str | None = None
     """This run's store, in place of the DAG's."""

@@ -3,14 +3,17 @@
 <dag>/work/<run>/expires.json       {"format": 1, "expires": <seconds since 1970>}
 <dag>/work/<run>/values/<dataset>/  hand-offs
 <dag>/work/<run>/versions/<dataset> {"format": 1, "version": "<what this run wrote>"}
+<dag>/work/<run>/resolved/<use>/    record.json: {"format": 1, "value" or "checksum": ...}
 <dag>/work/<run>/done/<task>        tasks that have finished
 <dag>/results/<run>/<path>          copies of the local files that the run wrote
 """
 
 import json
+import pickle
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fsspec.core import url_to_fs
@@ -19,9 +22,63 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.names import digest
 from kedro_airflow_k8s.runtime.seeding import VOLUME_FOLDER
 from kedro_airflow_k8s.runtime.spec import Payload
-from kedro_airflow_k8s.stores import read_file, write_file
+from kedro_airflow_k8s.stores import create_file, is_object_store, read_file, write_file
 
 FORMAT = 1
+_BLOCK_BYTES = 8 << 20
+
+
+@contextmanager
+def store_errors(url: str) -> Iterator[None]:
+    """Report any error as the store's: each store's library has exceptions of its own."""
+    try:
+        yield
+    except PluginError:
+        raise
+    except Exception as error:
+        raise PluginError(
+            f"The run's store is out of reach, full or read-only, at {url}: "
+            f"{type(error).__name__}: {error}. After an outage, retry the task. Otherwise check "
+            "`storage.url` and the task's credentials, or the volume's size and `volume.owner`."
+        ) from None
+
+
+class StoreFile:
+    """A file in the run's store, for pickle. Its errors cannot be taken for the value's."""
+
+    def __init__(self, url: str, mode: str) -> None:
+        self._url = url
+        with store_errors(url):
+            fs, path = url_to_fs(url)
+            if mode == "wb" and not is_object_store(fs):
+                fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._file = fs.open(path, mode)
+
+    def __enter__(self) -> "StoreFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with store_errors(self._url):
+            self._file.close()
+
+    def write(self, data: bytes) -> None:
+        # An object store's client copies all that it is given at once.
+        content = pickle.PickleBuffer(data).raw()
+        with store_errors(self._url):
+            for start in range(0, len(content), _BLOCK_BYTES):
+                self._file.write(content[start : start + _BLOCK_BYTES])
+
+    def read(self, size: int) -> bytes:
+        with store_errors(self._url):
+            return bytes(self._file.read(size))
+
+    def readinto(self, buffer: memoryview) -> int:
+        with store_errors(self._url):
+            return int(self._file.readinto(buffer))
+
+    def readline(self) -> bytes:
+        with store_errors(self._url):
+            return bytes(self._file.readline())
 
 
 class RunStore:
@@ -44,10 +101,20 @@ class RunStore:
         self._write(f"versions/{_file_name(dataset)}", version=version)
 
     def recorded_version(self, dataset: str) -> str | None:
-        content = read_file(f"{self.work}/versions/{_file_name(dataset)}")
+        content = self._read(f"versions/{_file_name(dataset)}")
         return None if content is None else str(json.loads(content)["version"])
 
+    def record_once(self, use: str, record: Mapping[str, str]) -> dict[str, str]:
+        """Keep the record of a resolver's use, unless another task was first. Returns the first."""
+        with store_errors(self.work):
+            content = json.dumps({"format": FORMAT, **record}).encode()
+            return dict(json.loads(create_file(f"{self.work}/resolved/{use}/record.json", content)))
+
     def keep_result(self, source: Path, name: str) -> None:
+        with store_errors(self.results):
+            self._copy_result(source, name)
+
+    def _copy_result(self, source: Path, name: str) -> None:
         fs, target = url_to_fs(f"{self.results}/{name}")
         files = [source] if source.is_file() else sorted(source.rglob("*"))
         # A try before this one may have left parts under other names.
@@ -63,7 +130,7 @@ class RunStore:
     def begin(self, task: str, keep_days: int) -> None:
         """Put off the run's expiry. A failed run is kept for a day at least, to be resumed."""
         self._write("expires.json", expires=time.time() + max(keep_days, 1) * 86400)
-        if read_file(f"{self.work}/done/{_file_name(task)}") is not None:
+        if self._read(f"done/{_file_name(task)}") is not None:
             # The marks of the tasks after this one are stale now, so leave the run to the sweep.
             self._write("repeated")
 
@@ -75,7 +142,7 @@ class RunStore:
         with suppress(FileNotFoundError):
             marks = self._fs.ls(f"{self._work_path}/done", detail=False)
             done = sum(not mark.endswith(".tmp") for mark in marks)
-            if done >= tasks and read_file(f"{self.work}/repeated") is None:
+            if done >= tasks and self._read("repeated") is None:
                 self._fs.rm(self._work_path, recursive=True)
 
     def sweep(self) -> None:
@@ -85,12 +152,28 @@ class RunStore:
             if record and json.loads(record)["expires"] < time.time():
                 self._fs.rm(path, recursive=True)
 
+    def _read(self, name: str) -> bytes | None:
+        with store_errors(self.work):
+            return read_file(f"{self.work}/{name}")
+
     def _write(self, name: str, **values: object) -> None:
-        write_file(f"{self.work}/{name}", json.dumps({"format": FORMAT, **values}).encode())
+        with store_errors(self.work):
+            write_file(f"{self.work}/{name}", json.dumps({"format": FORMAT, **values}).encode())
 
 
 def store_url(payload: Payload) -> str | None:
     return payload.run.store or payload.project.store
+
+
+def tasks_tidy(payload: Payload) -> bool:
+    """Whether the run's tasks delete its folder in the store, and sweep those of expired runs."""
+    own_store = bool(payload.run.store) and not payload.run.local
+    return own_store or bool(payload.project.tasks and payload.project.tidy)
+
+
+def is_cleaned_up(payload: Payload) -> bool:
+    """Whether what a task puts in the store goes with the run, so that it may add to the plan's."""
+    return tasks_tidy(payload) or payload.run.local or not store_url(payload)
 
 
 def open_store(payload: Payload) -> RunStore | None:

@@ -8,15 +8,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kedro.framework.context import KedroContext
 from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.names import node_signature, nodes_digest
-from kedro_airflow_k8s.runtime import session as kedro
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.runners import make_runner
+from kedro_airflow_k8s.kedro_api.sessions import run_session
 from kedro_airflow_k8s.runtime.binding import Binding, check_volume
+from kedro_airflow_k8s.runtime.in_place import InPlaceChanges
 from kedro_airflow_k8s.runtime.node_log import NodeLog
+from kedro_airflow_k8s.runtime.registry import Registry
+from kedro_airflow_k8s.runtime.session import open_project, open_session
 from kedro_airflow_k8s.runtime.spec import Payload
-from kedro_airflow_k8s.runtime.store import RunStore, open_store
+from kedro_airflow_k8s.runtime.store import RunStore, open_store, tasks_tidy
+from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
 
 # Most tasks use no savepoints, and should not wait for their modules.
 if TYPE_CHECKING:
@@ -27,22 +35,23 @@ logger = logging.getLogger(__name__)
 
 def run_task(payload: Payload) -> bool:
     """Returns whether the nodes succeeded. Their failure has been printed by then."""
-    project = kedro.open_project()
+    project = open_project()
     logging.getLogger("kedro_airflow_k8s").setLevel(logging.INFO)
     check_volume(payload, project)
     if payload.task.volume:
         # Profiles may run as different users, who share the volume through its group.
         os.umask(0o002)
     store = open_store(payload)
-    tidied = store if payload.project.tasks and not payload.task.surveys else None
+    tidied = store if tasks_tidy(payload) and not payload.task.surveys else None
     if tidied:
-        with _using_the_store():
-            tidied.begin(payload.task.id, payload.project.keep_days)
-        if payload.task.sweeps:
+        tidied.begin(payload.task.id, payload.project.keep_days)
+        # A DAG of 1.0 may name no task to sweep, and give no count of its tasks.
+        if payload.task.sweeps or not payload.project.tasks:
             with _housekeeping():
                 tidied.sweep()
     done = (_check if payload.task.checks else _work)(payload, project, store)
-    if tidied and done:
+    raise_if_stopped()
+    if tidied and done and payload.project.tasks:
         with _housekeeping():
             for task in done:
                 tidied.mark_done(task)
@@ -58,11 +67,10 @@ def _check(payload: Payload, project: Path, store: RunStore | None) -> list[str]
 
     assert store, "a plan with savepoints gives every task a store"
     try:
-        with _using_the_store():
-            if payload.task.surveys:
-                run_survey(payload, project, store)
-                return [payload.task.id]
-            return [*run_check(payload, project, store), payload.task.id]
+        if payload.task.surveys:
+            run_survey(payload, project, store)
+            return [payload.task.id]
+        return [*run_check(payload, project, store), payload.task.id]
     except PluginError:
         raise
     except Exception:
@@ -76,103 +84,107 @@ def _work(payload: Payload, project: Path, store: RunStore | None) -> list[str]:
     if payload.run.checked or payload.run.to_outputs:
         from kedro_airflow_k8s.runtime.savepoints.share import Share
 
-        with _using_the_store():
-            share = Share(payload, project, store)
+        share = Share(payload, project, store)
         payload = share.payload
         if not payload.task.nodes:
             print("The wanted outputs need none of this task's nodes.", flush=True)
             return [payload.task.id]
-    log = NodeLog()
+    nodes = _Nodes(payload, project, store, share)
     try:
-        binding = _run_nodes(payload, project, store, log, share)
-    except PluginError:
-        raise
+        nodes.run()
     except Exception as error:
-        log.report(error)
+        nodes.log.report(error)
         return []
     finally:
         if share:
             share.close()
-    with _using_the_store():
-        binding.after_nodes()
+    nodes.binding.after_nodes()
     return [payload.task.id]
 
 
-def _run_nodes(
-    payload: Payload, project: Path, store: RunStore | None, log: NodeLog, share: "Share | None"
-) -> Binding:
-    task = payload.task
-    for lean in (True, False) if task.imports and kedro.can_import_alone() else (False,):
-        hooks = _TaskHooks(payload, project, store, lean, share)
-        try:
-            with kedro.open_session(payload, project) as session:
-                session._hook_manager.register(hooks)
-                session._hook_manager.register(log)
-                names = task.imports if lean else [payload.project.pipeline]
-                watch = [share.watch] if share else []
-                kedro.run_nodes(session, names, task.nodes, task.runner, *watch)
-            break
-        except Exception as error:
-            if hooks.nodes_found:
-                raise
-            if not lean:
-                if isinstance(error, ValueError):
-                    kedro.check_nodes(payload)
-                raise
-            logger.info("Importing every pipeline, as the task's own did not do: %s", error)
-    return hooks.binding
+class _Nodes:
+    """Runs the task's nodes. It is a hook of their session too."""
 
-
-class _TaskHooks:
     binding: Binding
 
     def __init__(
-        self,
-        payload: Payload,
-        project: Path,
-        store: RunStore | None,
-        lean: bool,
-        share: "Share | None",
+        self, payload: Payload, project: Path, store: RunStore | None, share: "Share | None"
     ) -> None:
         self._payload = payload
         self._project = project
         self._store = store
-        self._lean = lean
         self._share = share
-        self.nodes_found = False
+        self._registry = Registry(payload)
+        self._changes = InPlaceChanges(payload.task, self._registry)
+        self._context: KedroContext | None = None
+        self._nodes_found = False
+        self.log = NodeLog(payload.task.nodes)
 
-    @hook_impl
-    def after_context_created(self, context: Any) -> None:
+    def run(self) -> None:
+        """Returns only if each node has ended and saved its outputs."""
+        payload, registry = self._payload, self._registry
+        task, node_hooks = payload.task, [self._changes, self.log]
+        cause = "Kedro's run returned. Look for a hook or session class that catches errors"
+        try:
+            session = open_session(payload, self._project, self._store, [self], node_hooks)
+            with session:
+                runner = make_runner(task.runner, payload.run.key, registry.in_order, self._done)
+                run_session(session, registry.names, task.nodes, payload.project.tags, runner)
+        except SystemExit as exit:
+            # Airflow's `skip_on_exit_code` gives other statuses a meaning.
+            if isinstance(exit, Stopped) or exit.code not in (0, None):
+                raise
+            cause = f"sys.exit() was called at {_place_of(exit)}. Return a value, or raise an error"
+        except ValueError:
+            # Kedro raises this for an unknown pipeline or node, and so may a hook for anything.
+            if self._context and not self._nodes_found:
+                registry.refuse_missing_nodes(task.nodes)
+            raise
+        if self.log.unfinished:
+            raise PluginError(
+                f"The nodes {some(self.log.unfinished)} did not end and save their outputs, so "
+                f"later tasks would read old data: {cause}."
+            )
+
+    def _done(self, node: Node) -> None:
+        self._changes.node_done(node)
+        self.log.node_done(node)
+        if self._share:
+            self._share.node_done(node)
+        self.binding.node_done(node)
+
+    @hook_impl(trylast=True)
+    def after_context_created(self, context: KedroContext) -> None:
         self._context = context
+        self._registry.settle_imports()
 
     @hook_impl(tryfirst=True)
-    def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Any, catalog: Any) -> None:
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
+    ) -> None:
         payload = self._payload
-        if self._lean:
-            if nodes_digest(map(node_signature, pipeline.nodes)) != payload.task.digest:
-                raise LookupError("their nodes differ from those that were compiled")
+        self._nodes_found = True
+        # With tags, Kedro leaves out a named node that lacks them, and does not say so.
+        if len(pipeline.nodes) < len(payload.task.nodes):
+            self._registry.refuse_missing_nodes(payload.task.nodes)
+        self._registry.refuse_unplanned_nodes()
+        run_params["run_id"] = payload.run.key
+        if "pipeline_names" in run_params:
             run_params["pipeline_names"] = [payload.project.pipeline]
-        self.nodes_found = True
-        with _using_the_store():
-            if self._share:
-                payload = self._share.begin(pipeline, catalog, self._context.config_loader)
-            self.binding = Binding(payload, self._project, self._store, catalog, pipeline)
-            self.binding.before_nodes()
+        if self._share and self._context:
+            payload = self._share.begin(pipeline, catalog, self._context.config_loader)
+        self.binding = Binding(payload, self._project, self._store, catalog, pipeline)
+        self.binding.before_nodes()
 
     @hook_impl(trylast=True, specname="before_pipeline_run")
     def after_the_projects_hooks(self) -> None:
         self.binding.after_hooks()
+        self._changes.watch(self.binding.handoffs)
 
 
-@contextmanager
-def _using_the_store() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PluginError(
-            f"The run's store cannot be used: {error}. Check `storage.url` and the task's "
-            "credentials for it, or the volume's size and `volume.owner`."
-        ) from None
+def _place_of(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.filename}:{frame.lineno}"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.classify import spark_reason
 from kedro_airflow_k8s.planning.ids import slug
@@ -48,7 +49,8 @@ def survey(project: Project) -> Survey:
 def _local_inputs(graph: Graph, writers: list[Graph]) -> list[str]:
     written = {base_name(n) for each in writers for node in each.nodes for n in node.outputs}
     return [
-        dataset.path
+        # Which file a run will read is not known yet, so the image gets all that could be it.
+        re.sub(f"{UNKNOWN}[^>]*>", "*", dataset.path)
         for name, dataset in graph.datasets.items()
         if dataset.place == "data" and dataset.path and base_name(name) not in written
     ]

@@ -1,6 +1,6 @@
 import pytest
 
-from kedro_airflow_k8s.runtime.session import can_import_alone
+from kedro_airflow_k8s.kedro_api.sessions import can_import_alone
 
 MODULE = """
     import os, sys
@@ -48,6 +48,7 @@ def test_a_task_imports_only_its_own_pipeline_when_that_gives_the_same_nodes(
         "src/tiny/pipelines/b/__init__.py": MODULE.format(name="b", inputs="'a'"),
     }
     project = make_project(files=files, hooks=HOOKS)
+    project.configure(lean_imports=True)
     project.cli("run-local")
     expected = ("a", "b") if lean and can_import_alone() else ("ab", "ab")
     assert (project.read("a.txt"), project.read("b.txt")) == expected
@@ -75,6 +76,7 @@ def test_a_parameter_keeps_the_type_that_another_pipeline_gives_it(make_project)
         "src/tiny/pipelines/b/__init__.py": module.format(name="b", annotation=""),
     }
     project = make_project(files=files, parameters={"options": {"rate": 1}})
+    project.configure(lean_imports=True)
     project.kedro_run()
     expected = project.read("b.txt")
     project.cli("run-local")

@@ -12,6 +12,7 @@ from kedro_airflow_k8s.dag.spark.backend import SparkWork
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.planning.orders import project_spec
 from kedro_airflow_k8s.planning.plan import Task
+from kedro_airflow_k8s.planning.resolvers import shared_resolvers
 from kedro_airflow_k8s.runtime.spec import Payload, RunSpec
 from kedro_airflow_k8s.stores import Artifact
 from kedro_airflow_k8s.templating import load_templates
@@ -91,7 +92,8 @@ def _file_systems(work: SparkWork) -> list[str]:
 
 def _payload_without_a_run(work: SparkWork, task: Task) -> str | None:
     """For a job that is given no argument. A task with hand-offs must know its run."""
-    if any(c.needs_store and task.id in (c.producer, c.consumer) for c in work.plan.crossings):
+    own = (c for c in work.plan.crossings if task.id in (c.producer, c.consumer))
+    if any(crossing.needs_store for crossing in own) or shared_resolvers(work.plan, work.run):
         return None
     project = replace(project_spec(work.plan, work.run), tasks=0)
     payload = Payload(project, work.specs[task.id], RunSpec("unknown", "unknown"))

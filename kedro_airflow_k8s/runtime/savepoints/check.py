@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,13 @@ from kedro.framework.hooks import hook_impl
 from kedro.framework.project import pipelines
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.runtime import session as kedro
+from kedro_airflow_k8s.kedro_api.sessions import run_session
+from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.savepoints.decision import decide
 from kedro_airflow_k8s.runtime.savepoints.ledger import Ledger
 from kedro_airflow_k8s.runtime.savepoints.site import Site
 from kedro_airflow_k8s.runtime.savepoints.without_spark import without_spark
+from kedro_airflow_k8s.runtime.session import open_session
 from kedro_airflow_k8s.runtime.spec import Payload
 from kedro_airflow_k8s.runtime.store import RunStore
 
@@ -25,7 +26,14 @@ def run_check(payload: Payload, project: Path, store: RunStore) -> list[str]:
     tasks = payload.task.checks
     busy: set[str] = set()
     nodes = [node for about in tasks.values() for node in about["nodes"]]
-    _look(payload, project, store, nodes, lambda site, whole: busy.update(decide(site, whole)))
+
+    def check(site: Site, whole: Any) -> None:
+        registry = Registry(payload)
+        registry.refuse_missing_nodes(nodes)
+        registry.refuse_unplanned_nodes()
+        busy.update(decide(site, whole))
+
+    _look(payload, project, store, nodes, check)
     bits = sum(1 << bit for bit, task in enumerate(tasks) if task in busy)
     try:
         Path(payload.task.verdict).write_text(json.dumps({"format": 1, "busy": f"{bits:x}"}))
@@ -61,13 +69,13 @@ def _look(
 ) -> None:
     """Act on the catalog and the pipeline as the project's hooks have set them up."""
     hooks = _Stopper(lambda catalog, loader: Site(payload, project, store, catalog, loader), action)
-    with without_spark(), kedro.open_session(payload, project) as session:
-        session._hook_manager.register(hooks)
+    with without_spark():
+        session = open_session(payload, project, store, [hooks])
         try:
-            with suppress(_Stop):
-                kedro.run_nodes(session, [payload.project.pipeline], nodes, "sequential")
+            with session, suppress(_Stop):
+                run_session(session, [payload.project.pipeline], nodes, payload.project.tags)
         except ValueError:
-            kedro.check_nodes(replace(payload, task=replace(payload.task, nodes=nodes)))
+            Registry(payload).refuse_missing_nodes(nodes)
             raise
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
+from kedro_airflow_k8s.kedro_api.catalog import instantiated
+from kedro_airflow_k8s.kedro_api.nodes import wiring
 from kedro_airflow_k8s.runtime.savepoints.code import Code
 from kedro_airflow_k8s.runtime.savepoints.datasets import Dataset, describe
 from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, Unknowable, digest
@@ -62,9 +64,9 @@ class Fingerprinter:
     def own_ingredients(self, node: Node, origins: Origins) -> Ingredients:
         """All but the installed packages and the upstream nodes. Raises Unknowable."""
         if node.name not in self._node_code:
-            wiring = digest([node.name, node._inputs, node._outputs, node.inputs, node.outputs])
+            wired = digest([node.name, *wiring(node), node.inputs, node.outputs])
             code = self._digests("its function", node.func)
-            self._node_code[node.name] = {"its wiring": wiring, **code}
+            self._node_code[node.name] = {"its wiring": wired, **code}
         ingredients = {**self._shared, **self._node_code[node.name]}
         for name in node.inputs:
             if is_parameter(name):
@@ -147,7 +149,7 @@ class Fingerprinter:
         return ingredients
 
     def _parameter(self, name: str) -> Ingredients:
-        if name not in self._catalog._datasets:
+        if instantiated(self._catalog, name) is None:
             raise Unknowable(f"{name} is not defined")
         value = self._catalog[name].load()
         ingredients: Ingredients = {}
@@ -165,7 +167,7 @@ class Fingerprinter:
     def _outside_input(self, dataset: Dataset) -> Ingredients:
         label = f"input {dataset.name}"
         if dataset.in_memory:
-            held = self._catalog._datasets.get(dataset.name)
+            held = instantiated(self._catalog, dataset.name)
             if held is None or not held.exists():
                 raise Unknowable(f"{label} holds nothing")
             return self._digests(label, held.load())

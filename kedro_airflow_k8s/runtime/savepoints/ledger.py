@@ -16,7 +16,7 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, digest
 from kedro_airflow_k8s.runtime.savepoints.records import Output, Unusable, seal, unseal
 from kedro_airflow_k8s.runtime.spec import CHECK_TASK
-from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.runtime.store import RunStore, store_errors
 from kedro_airflow_k8s.stores import read_file, write_file
 
 
@@ -47,13 +47,13 @@ class Ledger:
             self._remove(f"{self._folder}/{kind}")
 
     def write_survey(self, image: str, survey: Mapping[str, Ingredients | str]) -> None:
-        write_file(self._url("surveys", image), seal(survey))
+        self._write("surveys", image, survey)
 
     def survey(self, image: str) -> dict[str, Ingredients | str]:
         return dict(self._read("surveys", image) or {})
 
     def write_orders(self, task: str, orders: Mapping[str, Order]) -> None:
-        write_file(self._url("tasks", task), seal({n: asdict(o) for n, o in orders.items()}))
+        self._write("tasks", task, {n: asdict(o) for n, o in orders.items()})
 
     def orders(self, task: str) -> dict[str, Order]:
         if (record := self._read("tasks", task)) is None:
@@ -65,7 +65,7 @@ class Ledger:
         return {node: Order(**order) for node, order in record.items()}
 
     def write_receipt(self, node: str, receipt: Receipt) -> None:
-        write_file(self._url("receipts", node), seal(asdict(receipt)))
+        self._write("receipts", node, asdict(receipt))
 
     def receipt(self, node: str) -> Receipt | None:
         if (record := self._read("receipts", node)) is None:
@@ -75,9 +75,15 @@ class Ledger:
     def withdraw_receipt(self, node: str) -> None:
         self._remove(self._url("receipts", node))
 
+    def _write(self, kind: str, name: str, record: Mapping[str, Any]) -> None:
+        with store_errors(self._folder):
+            write_file(self._url(kind, name), seal(record))
+
     def _read(self, kind: str, name: str) -> Any:
+        with store_errors(self._folder):
+            content = read_file(self._url(kind, name))
         try:
-            return unseal(read_file(self._url(kind, name)) or b"")
+            return unseal(content or b"")
         except Unusable:
             return None
 
@@ -87,5 +93,5 @@ class Ledger:
     def _remove(self, url: str) -> None:
         filesystem, path = url_to_fs(url)
         filesystem.invalidate_cache()
-        with suppress(FileNotFoundError):
+        with store_errors(url), suppress(FileNotFoundError):
             filesystem.rm(path, recursive=True)

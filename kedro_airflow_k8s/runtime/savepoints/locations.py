@@ -95,7 +95,7 @@ class Location:
                 return {"": f"ETag:{tag}"}
             raise Unknowable("its server sends no ETag")
         matches = filesystem.glob(self.path) if glob.has_magic(self.path) else [self.path]
-        root = filesystem._strip_protocol(self.root)
+        root = fsspec.core.strip_protocol(self.root)
         listing = {}
         for match in matches:
             for path, info in filesystem.find(match, detail=True).items():

@@ -9,6 +9,8 @@ from typing import IO, Any
 from fsspec.core import url_to_fs
 from kedro.io import MemoryDataset
 
+from kedro_airflow_k8s.kedro_api.catalog import save_version
+from kedro_airflow_k8s.kedro_api.memory import held_value
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
 from kedro_airflow_k8s.runtime.handoffs import read_value, value_files, write_value
 from kedro_airflow_k8s.runtime.savepoints.claims import Claim
@@ -131,7 +133,7 @@ class Recorder:
 
     def _files(self, dataset: Dataset, openers: Openers) -> Output:
         assert dataset.location
-        version = self._site.catalog._save_version if dataset.versioned else None
+        version = save_version(self._site.catalog, dataset.name) if dataset.versioned else None
         location = dataset.location.at(version)
         if not (files := location.listing()):
             raise Unusable(f"no file of output {dataset.name} was found")
@@ -146,10 +148,10 @@ class Recorder:
         folder, dataset = self._site.run_store.value_folder(name), self._site.catalog[name]
         if not isinstance(dataset, HandoffDataset):
             try:
-                value = dataset._data if type(dataset) is MemoryDataset else dataset.load()
+                value = held_value(dataset) if type(dataset) is MemoryDataset else dataset.load()
                 # A Spark frame is read back, or each reader would compute it once more.
                 if write_value(folder, value) and name in self._read_here:
-                    dataset._data = read_value(folder)
+                    dataset.save(read_value(folder))
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}".splitlines()[0]
                 print(f"No savepoint for the value of {name}: {cause}", flush=True)

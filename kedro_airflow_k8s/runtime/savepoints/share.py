@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kedro.framework.project import pipelines
+from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
-from kedro_airflow_k8s.runtime import session as kedro
+from kedro_airflow_k8s.kedro_api.sessions import reload_registry
+from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.savepoints.graph import leading_to
 from kedro_airflow_k8s.runtime.savepoints.ledger import Ledger, Order
 from kedro_airflow_k8s.runtime.savepoints.recorder import Recorder
@@ -41,16 +42,9 @@ class Share:
         writes = {name: stored for name, stored in task.writes.items() if name in outputs}
         return replace(self.payload, task=replace(task, reads=reads, writes=writes))
 
-    def watch(self, runner: Any) -> None:
-        """No hook marks a node's end. Every runner then releases datasets, in its own process."""
-        release = runner._release_datasets
-
-        def record_and_release(node: Any, *args: Any, **kwargs: Any) -> None:
-            if self._recorder:
-                self._recorder.node_done(node)
-            release(node, *args, **kwargs)
-
-        runner._release_datasets = record_and_release
+    def node_done(self, node: Node) -> None:
+        if self._recorder:
+            self._recorder.node_done(node)
 
     def close(self) -> None:
         if self._recorder:
@@ -61,6 +55,9 @@ def _orders(payload: Payload, store: RunStore | None) -> Mapping[str, Order]:
     if store and payload.run.checked:
         return Ledger(store).orders(payload.task.id)
     # A DAG without `caching.url` has no check, so each task works out what the outputs need.
-    kedro.check_nodes(payload)
-    wanted = leading_to(pipelines[payload.project.pipeline], payload.run.to_outputs)
+    registry = Registry(payload)
+    registry.refuse_missing_nodes(payload.task.nodes)
+    wanted = leading_to(registry.whole, payload.run.to_outputs)
+    # No hook has fired yet, and the session must see the pipeline as they leave it.
+    reload_registry()
     return {node: Order(origins) for node, origins in wanted.items()}

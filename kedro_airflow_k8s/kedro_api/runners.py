@@ -1,0 +1,65 @@
+"""Builds the Kedro runner of a task."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
+from kedro.runner import AbstractRunner, ParallelRunner, SequentialRunner, ThreadRunner
+
+_RUNNERS: dict[str, Callable[[], AbstractRunner]] = {
+    "sequential": SequentialRunner,
+    "thread": ThreadRunner,
+    "parallel": ParallelRunner,
+}
+
+
+def make_runner(
+    kind: str,
+    run_id: str,
+    in_order: Callable[[list[Node]], list[Node]],
+    node_done: Callable[[Node], None],
+) -> AbstractRunner:
+    """A runner that gives hooks `run_id`, and runs the nodes as `in_order` sorts them.
+
+    It calls `node_done` in this process, once a node has ended and its outputs are saved. No hook
+    marks that moment, but it is when every runner releases the node's datasets.
+    """
+    if sys.platform == "linux":
+        # Python 3.14 no longer forks by default, and only forked workers have the task's hooks.
+        os.environ.setdefault("KEDRO_MP_CONTEXT", "fork")
+    runner = _RUNNERS[kind]()
+    logging.getLogger(runner.__module__).addFilter(_is_no_advice_to_resume)
+    run, release = runner.run, runner._release_datasets
+
+    def run_in_order(pipeline: Pipeline, *args: Any, **kwargs: Any) -> Any:
+        nodes = in_order(pipeline.nodes)
+        ordered = pipeline if nodes == pipeline.nodes else _OrderedPipeline(nodes)
+        kwargs["run_id"] = run_id
+        return run(ordered, *args, **kwargs)
+
+    def report_and_release(node: Node, *args: Any, **kwargs: Any) -> None:
+        node_done(node)
+        release(node, *args, **kwargs)
+
+    # Hooks are told the runner's class, so it is not subclassed.
+    vars(runner).update(run=run_in_order, _release_datasets=report_and_release)
+    return runner
+
+
+class _OrderedPipeline(Pipeline):
+    def __init__(self, nodes: list[Node]) -> None:
+        self._order = nodes
+        super().__init__(nodes)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._order)
+
+
+def _is_no_advice_to_resume(record: logging.LogRecord) -> bool:
+    """Kedro advises --from-nodes, which is wrong in a task: that is cleared instead."""
+    return not any(text in str(record.msg) for text in ("--from-nodes", "No nodes ran."))

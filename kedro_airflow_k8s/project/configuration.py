@@ -1,0 +1,98 @@
+"""Reads a project's Kedro configuration without its secrets, and before any run has begun."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from kedro.config import AbstractConfigLoader, MissingConfigException
+from kedro.framework.project import settings
+
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
+from kedro_airflow_k8s.kedro_api.resolvers import (
+    ResolverCall,
+    custom_resolvers,
+    intercepting,
+    is_built_in,
+)
+from kedro_airflow_k8s.kedro_api.varying import Variation, is_for_logins, variation_of
+
+_SUPPLIED_BY_A_RUN = ("oc.env", "runtime_params")
+
+
+class Configuration:
+    """A value that only a run can supply is read as a placeholder that begins with UNKNOWN.
+
+    That is a missing variable or run parameter, the value of a resolver that varies or fails
+    here, and whatever is made from one of these. No resolver of the project is given one.
+    """
+
+    def __init__(self, conf_source: str, env: str, params: dict[str, Any]) -> None:
+        self._used: dict[str, Variation] = {}
+        self._variations: dict[str, Variation] = {}
+        self._incomplete: set[str] = set()
+        self._calls_resolvers = True
+        self.loader = _loader_class(self._resolve)(
+            conf_source=conf_source, env=env, runtime_params=params, **settings.CONFIG_LOADER_ARGS
+        )
+
+    def resolvers_in_use(self) -> dict[str, Variation]:
+        """The project's own resolvers that its configuration uses, other than for logins."""
+        if not custom_resolvers():
+            return {}
+        sections = getattr(self.loader, "config_patterns", {}).keys() - {"credentials", "mlflow"}
+        self._calls_resolvers = False
+        for section in sorted(sections):
+            # Whoever needs the section reports its faults.
+            with suppress(Exception):
+                self.loader[section]
+        self._calls_resolvers = True
+        return dict(sorted(self._used.items()))
+
+    def _resolve(self, section: str, call: ResolverCall) -> object:
+        is_blocked = UNKNOWN in repr(call.arguments)
+        if is_built_in(call.name):
+            may_fail = (
+                is_blocked or call.name in _SUPPLIED_BY_A_RUN or call.name in self._incomplete
+            )
+        else:
+            may_fail, variation = True, self._variation(call.name)
+            if section != "mlflow" and not is_for_logins(section, call.key):
+                self._used[call.name] = variation
+            if is_blocked or variation != "steady" or not self._calls_resolvers:
+                return self._placeholder(section, call)
+        try:
+            return call.run()
+        except Exception:
+            if not may_fail:
+                raise
+            return self._placeholder(section, call)
+
+    def _variation(self, name: str) -> Variation:
+        if name not in self._variations:
+            self._variations[name] = variation_of(custom_resolvers()[name])
+        return self._variations[name]
+
+    def _placeholder(self, section: str, call: ResolverCall) -> str:
+        if not is_built_in(call.name):
+            # It may stand for a mapping, in which `${globals:...}` would look for a key.
+            self._incomplete.add(section)
+        written = re.sub(r"[^\w.:-]+", "_", f"{call.name}:{','.join(call.written)}")
+        return f"{UNKNOWN}{written.strip('_')}>"
+
+
+def read_section(loader: AbstractConfigLoader, key: str) -> dict[str, Any]:
+    try:
+        return dict(loader[key] or {})
+    except MissingConfigException:
+        return {}
+
+
+def _loader_class(resolve: Callable[[str, ResolverCall], object]) -> type[AbstractConfigLoader]:
+    class Loader(settings.CONFIG_LOADER_CLASS):  # type: ignore[misc,name-defined]
+        def __getitem__(self, key: str) -> Any:
+            with intercepting(partial(resolve, key), opaque=UNKNOWN):
+                return super().__getitem__(key)
+
+    return Loader

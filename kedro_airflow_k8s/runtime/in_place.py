@@ -1,0 +1,105 @@
+"""Passes on the changes that a node makes in place to a hand-off.
+
+Kedro gives all readers of some in-memory values the same object: with `copy_mode: assign`, say,
+or for a Polars frame. Under `kedro run`, later readers then see what an earlier one changed.
+"""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kedro.framework.hooks import hook_impl
+from kedro.pipeline.node import Node
+
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.runtime import handoffs
+from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
+from kedro_airflow_k8s.runtime.registry import Registry
+from kedro_airflow_k8s.runtime.spec import TaskSpec
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    value: object
+    checksum: str | None
+    """Of the value as the node got it."""
+    later_readers: list[str]
+
+
+class InPlaceChanges:
+    def __init__(self, task: TaskSpec, registry: Registry) -> None:
+        self._registry = registry
+        self._nodes = set(task.nodes)
+        self._shares_memory = task.runner != "parallel"
+        self._handoffs: Mapping[str, HandoffDataset] = {}
+        self._watched: dict[str, dict[str, _Input]] = {}
+
+    def watch(self, datasets: Mapping[str, HandoffDataset]) -> None:
+        self._handoffs = datasets
+
+    @hook_impl(tryfirst=True)
+    def before_dataset_loaded(self, dataset_name: str, node: Node) -> None:
+        """Point the dataset at the value as the last reader before this node left it."""
+        handoff = self._handoffs.get(dataset_name)
+        if not handoff or not (changed := handoffs.changed_copies(handoff.folder)):
+            return
+        if (own := handoffs.changed_copy(handoff.folder, node.name)) in changed:
+            # An earlier try of this node left it.
+            handoffs.delete_value(own)
+        earlier, _ = self._readers(dataset_name, node)
+        copies = (handoffs.changed_copy(handoff.folder, name) for name in reversed(earlier))
+        handoff.follow(next((copy for copy in copies if copy in changed), handoff.folder))
+
+    @hook_impl(tryfirst=True)
+    def after_dataset_loaded(self, dataset_name: str, node: Node) -> None:
+        handoff = self._handoffs.get(dataset_name)
+        if not handoff or (value := handoff.shared_value()) is None:
+            return
+        _, later = self._readers(dataset_name, node)
+        if later := [name for name in later if name not in self._nodes or not self._shares_memory]:
+            watched = _Input(dataset_name, value, handoffs.checksum(value), later)
+            self._watched.setdefault(node.name, {})[dataset_name] = watched
+
+    @hook_impl(trylast=True)
+    def after_node_run(self, node: Node) -> None:
+        # A generator does its work later, as its chunks are saved.
+        if not inspect.isgeneratorfunction(node.func):
+            self.node_done(node)
+
+    def node_done(self, node: Node) -> None:
+        for watched in self._watched.pop(node.name, {}).values():
+            if (checksum := handoffs.checksum(watched.value)) != watched.checksum:
+                self._pass_on(node, watched, checksum)
+
+    def _pass_on(self, node: Node, watched: _Input, checksum: str | None) -> None:
+        after = {each.name for each in self._registry.whole.from_nodes(node.name).nodes}
+        if unordered := set(watched.later_readers) - after:
+            advice = (
+                f"Under `kedro run`, {some(unordered)} would see the change, but here they do not "
+                "wait for that node. Give all of them the same `group.NAME` tag, or change a copy."
+            )
+            if checksum == handoffs.checksum(watched.value):
+                raise PluginError(
+                    f"The node '{node.name}' changed its input '{watched.name}' in place. {advice}"
+                )
+            # Some models never pickle to the same bytes twice.
+            logger.warning(
+                "Whether '%s' changed '%s' in place cannot be told. %s",
+                *(node.name, watched.name, advice),
+            )
+        handoff = self._handoffs[watched.name]
+        folder = handoffs.changed_copy(handoff.folder, node.name)
+        handoff.write(folder, watched.value)
+        handoff.follow(folder, keep=True)
+
+    def _readers(self, name: str, node: Node) -> tuple[list[str], list[str]]:
+        """The dataset's readers that `kedro run` runs before the node, and those after it."""
+        readers = [each.name for each in self._registry.whole.nodes if name in each.inputs]
+        if node.name not in readers:
+            return [], []
+        position = readers.index(node.name)
+        return readers[:position], readers[position + 1 :]

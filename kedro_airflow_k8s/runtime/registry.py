@@ -1,0 +1,89 @@
+"""Finds the run's pipeline in the image's registry, and compares it with the plan."""
+
+import logging
+from functools import cached_property
+
+from kedro.framework.project import pipelines
+from kedro.pipeline import Pipeline
+from kedro.pipeline.node import Node
+
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.nodes import node_signature
+from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_registry
+from kedro_airflow_k8s.names import nodes_digest, not_among
+from kedro_airflow_k8s.runtime.spec import Payload
+
+logger = logging.getLogger(__name__)
+
+_REMEDY = (
+    "Build the image and compile the DAG from the same commit. If a hook builds the pipeline, "
+    "pass --with-hooks, and run with the parameters that it was planned with."
+)
+
+
+class Registry:
+    """Ask only once `after_context_created` has fired: a hook may feed `register_pipelines`."""
+
+    def __init__(self, payload: Payload) -> None:
+        self._project = payload.project
+        self._task = payload.task
+        self._lean = bool(payload.task.imports) and can_import_alone()
+        self.names = list(payload.task.imports) if self._lean else [payload.project.pipeline]
+        """The registered pipelines that the session takes the task's nodes from."""
+
+    def settle_imports(self) -> None:
+        """With `lean_imports`, import everything after all if the nodes are not the plan's."""
+        if not self._lean:
+            return
+        try:
+            nodes = {node.name: node for name in self.names for node in pipelines[name].nodes}
+            signatures = [node_signature(nodes[name]) for name in self._task.nodes]
+            if nodes_digest(signatures) != self._task.digest:
+                raise LookupError("their nodes differ from those that were compiled")
+        except Exception as error:
+            logger.info("Importing every pipeline, as the task's own did not do: %s", error)
+            self._import_everything()
+
+    @cached_property
+    def whole(self) -> Pipeline:
+        """The nodes that `kedro run` would run."""
+        self._import_everything()
+        pipeline: Pipeline = pipelines[self._project.pipeline]
+        tags = self._project.tags
+        return pipeline.only_nodes_with_tags(*tags) if tags else pipeline
+
+    def in_order(self, nodes: list[Node]) -> list[Node]:
+        """Sort nodes as `kedro run` would run them. Among themselves, they may sort otherwise."""
+        if self._lean or len(nodes) == 1:
+            return nodes
+        position = {node.name: i for i, node in enumerate(self.whole.nodes)}
+        return sorted(nodes, key=lambda node: position.get(node.name, len(position)))
+
+    def refuse_unplanned_nodes(self) -> None:
+        if self._lean or not self._project.node_hashes:
+            return
+        if extra := not_among((node.name for node in self.whole.nodes), self._project.node_hashes):
+            raise PluginError(
+                f"The pipeline '{self._project.pipeline}' has the nodes {some(extra, limit=20)}, "
+                f"which the plan lacks, so no task would run them. {_REMEDY}"
+            )
+
+    def refuse_missing_nodes(self, nodes: list[str]) -> None:
+        name = self._project.pipeline
+        self._import_everything()
+        if name not in pipelines:
+            what = f"no pipeline '{name}'"
+        elif missing := set(nodes) - {node.name for node in self.whole.nodes}:
+            what = f"no node {some(missing)} in the pipeline '{name}'"
+        else:
+            return
+        raise PluginError(
+            f"The image has {what}, which the DAG names. {_REMEDY} Otherwise look above for a "
+            "pipeline that failed to import."
+        )
+
+    def _import_everything(self) -> None:
+        if self._lean:
+            self._lean = False
+            self.names[:] = [self._project.pipeline]
+            reload_registry(self.names)
