@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import compiling, dag_import, startup, whole_runs
+from benchmarks import compiling, dag_import, handoff_memory, startup, whole_runs
 from tests.support.processes import OFFLINE
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "example": whole_runs.example,
     "first-node": startup.first_node,
     "other-commands": startup.other_commands,
+    "handoff-memory": handoff_memory.writer_peak,
     "compile": compiling.against_kedro_airflow,
     "scaling": compiling.scaling,
     "grouping": compiling.grouping,

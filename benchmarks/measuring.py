@@ -18,7 +18,7 @@ import os, subprocess, sys
 
 _, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, flush=True)
-os._exit(bool(status))
+os._exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -28,9 +28,10 @@ class Usage:
     mebibytes: float
 
 
-def usage_of(*command: str | Path, cwd: Path) -> Usage:
-    report = run(sys.executable, "-S", "-c", _LAUNCHER, *command, cwd=cwd).stdout
-    return Usage(*map(float, report.split()))
+def usage_of(*command: str | Path, cwd: Path, status: int = 0) -> Usage:
+    result = run(sys.executable, "-S", "-c", _LAUNCHER, *command, cwd=cwd, check=False)
+    assert result.returncode == status, result
+    return Usage(*map(float, result.stdout.split()))
 
 
 def in_turn(

@@ -22,7 +22,7 @@ _STOP = """
     class Stop:
         @hook_impl
         def before_dataset_loaded(self):
-            os._exit(0)
+            os._exit(3)
 
     HOOKS = (Stop(),)
 """
@@ -31,7 +31,7 @@ _STOP = """
 def first_node(folder: Path, repeats: int) -> Iterator[str]:
     project = Project.example(folder / "first-node")
     project.write("src/flights/settings.py", _STOP)
-    project.configure(grouping="none")
+    project.configure(grouping="none", lean_imports=True)
     plan, config = Compiler(reader.Project(project.path)).preview("__default__", on_cluster=False)
     shared = project_spec(plan, config.run_config)
     run = RunSpec("dag", "run", store=str(folder / "store"), local=True)
@@ -39,13 +39,13 @@ def first_node(folder: Path, repeats: int) -> Iterator[str]:
     for spec in task_specs(plan, config.run_config).values():
         firsts.setdefault(spec.imports[0], replace(spec, reads={}))
     for pipeline, spec in firsts.items():
-        python = partial(usage_of, sys.executable, "-m", cwd=project.path)
+        python = partial(usage_of, sys.executable, "-m", cwd=project.path, status=3)
         ours, theirs = in_turn(
             partial(python, "kedro_airflow_k8s.runtime", Payload(shared, spec, run).encode()),
             partial(python, "kedro", "run", "--nodes", spec.nodes[0]),
             repeats,
         )
-        title = f"CPU up to a node of the example's `{pipeline}`, against `kedro run --nodes`"
+        title = f"CPU up to a node of `{pipeline}` with `lean_imports`, against `kedro run --nodes`"
         yield at_most(title, [u.cpu for u in ours], [u.cpu for u in theirs], 0.5)
 
 

@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.airflow import Airflow  # noqa: E402
 from tests.support.cluster import Cluster  # noqa: E402
+from tests.support.commands import serving  # noqa: E402
 from tests.support.processes import OFFLINE, QUICK_START, ROOT, free_port, started, wait_until  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
@@ -47,6 +48,12 @@ def make_project(tmp_path):
         return Project.create(Path(tempfile.mkdtemp(dir=tmp_path)), *args, **kwargs)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def commands():
+    with serving() as served:
+        yield served
 
 
 @pytest.fixture

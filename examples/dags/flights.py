@@ -1,5 +1,5 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "6305a491521c0447", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "54ba96ea39e5f9ce", "pipeline": "__default__", "pools": {}, "scheduled": true}
 #
 # Support code comes first. The settings and the tasks are at the end of the file.
 
@@ -24,7 +24,7 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from airflow.providers.common.compat.sdk import AirflowFailException, Asset, BaseOperator, DAG, Param, TaskGroup, Variable
 from kubernetes.client.rest import ApiException
 
-CONTENT_HASH = "6305a491521c0447"
+CONTENT_HASH = "54ba96ea39e5f9ce"
 
 
 if airflow_version.startswith("2."):
@@ -510,6 +510,7 @@ with DAG(
                 "writes": {"carrier_delays@spark": "data", "labelled": "memory"},
                 "volume": "/home/kedro/data",
                 "sweeps": True,
+                "digest": "0ad691f00d5f",
             },
             inlets=[Asset(uri="kedro://flights/raw_flights")],
             outlets=[
@@ -528,6 +529,7 @@ with DAG(
                 "reads": {"carrier_delays@pandas": ["data", "kedro-pyspark-0"]},
                 "writes": {"carriers_report": "data"},
                 "volume": "/home/kedro/data",
+                "digest": "adc7176f1da5",
             },
             inlets=[
                 Asset(uri="kedro://flights/carrier_delays"),
@@ -544,6 +546,7 @@ with DAG(
                 "reads": {"carriers_report": ["data", "rank-carriers"]},
                 "writes": {"carriers": "memory"},
                 "volume": "/home/kedro/data",
+                "digest": "74bd6991592a",
             },
             inlets=[Asset(uri="kedro://flights/carriers_report")],
             volume=VOLUME,
@@ -555,6 +558,7 @@ with DAG(
                 "nodes": ["summarise_weather__7f214653"],
                 "writes": {"daily_weather@pandas": "data"},
                 "volume": "/home/kedro/data",
+                "digest": "67c04df54b25",
             },
             inlets=[Asset(uri="kedro://flights/raw_weather")],
             outlets=[Asset(uri="kedro://flights/daily_weather")],
@@ -574,6 +578,7 @@ with DAG(
                 },
                 "writes": {"model_input@spark": "data"},
                 "volume": "/home/kedro/data",
+                "digest": "13befe6efbdd",
             },
             inlets=[Asset(uri="kedro://flights/daily_weather")],
             outlets=[Asset(uri="kedro://flights/model_input")],
@@ -588,6 +593,7 @@ with DAG(
                 "reads": {"model_input@pandas": ["data", "kedro-pyspark-1"]},
                 "writes": {"modelling.train": "memory", "modelling.test": "memory"},
                 "volume": "/home/kedro/data",
+                "digest": "8e86628e1dc6",
             },
             inlets=[
                 Asset(uri="kedro://flights/holidays"),
@@ -603,6 +609,7 @@ with DAG(
                 "reads": {"modelling.train": ["memory", "modelling-split"]},
                 "writes": {"modelling.classifier": "data+versioned"},
                 "volume": "/home/kedro/data",
+                "digest": "a88672918d14",
             },
             outlets=[Asset(uri="kedro://flights/modelling.classifier")],
             volume=VOLUME,
@@ -618,6 +625,7 @@ with DAG(
                 },
                 "volume": "/home/kedro/data",
                 "last": True,
+                "digest": "3abcd2a054a7",
             },
             inlets=[Asset(uri="kedro://flights/modelling.classifier")],
             outlets=[Asset(uri="kedro://flights/metrics")],

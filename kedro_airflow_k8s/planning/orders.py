@@ -41,7 +41,7 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
     leaves = {task.id for task in plan.leaves}
     specs = {}
     for task in plan.tasks:
-        homes = _homes(task) if run.lean_imports else []
+        homes = _homes(task)
         specs[task.id] = TaskSpec(
             id=task.id,
             nodes=[node.name for node in task.group.nodes],
@@ -52,7 +52,7 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
             volume=run.volume.mount_path if task.id in plan.volume.mounts else None,
             sweeps=task is plan.tasks[0],
             last=task.id in leaves,
-            imports=homes,
+            imports=homes if run.lean_imports else [],
             digest=nodes_digest(node.signature for node in task.group.nodes) if homes else "",
             remote=bool(run.caching.url) and not in_kubernetes(task, run),
         )

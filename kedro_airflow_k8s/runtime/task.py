@@ -168,7 +168,9 @@ class _Nodes:
         if len(pipeline.nodes) < len(payload.task.nodes):
             self._registry.refuse_missing_nodes(payload.task.nodes)
         self._registry.refuse_unplanned_nodes()
-        run_params["run_id"] = payload.run.key
+        # Kedro 1.0 has the second name for it.
+        for key in {"run_id", "session_id"} & run_params.keys():
+            run_params[key] = payload.run.key
         if "pipeline_names" in run_params:
             run_params["pipeline_names"] = [payload.project.pipeline]
         if self._share and self._context:

@@ -15,6 +15,8 @@ _UNSET = Source("unset")
 _CONSTANTS = {"PODS": "pods", "KEDRO": "project", "VOLUME": "volume"}
 # These follow from a task's nodes and from its neighbours' names.
 _DERIVED = ("spec", "inlets", "outlets", "doc_md", "seeds_volume", "volume")
+# These follow from the lists of tasks and nodes, whose changes are told in words.
+_BOOKKEEPING = tuple(f".spec.{key}" for key in ("tasks", "tidy", "node_hashes", "sweeps", "last"))
 _LONGEST_VALUE = 200
 
 
@@ -90,7 +92,8 @@ def _settings(old: Outline, new: Outline) -> list[str]:
     # One setting often reaches many places.
     places = defaultdict(list)
     for place, before, after in changes:
-        places[_shown(before), _shown(after)].append(place)
+        if not place.endswith(_BOOKKEEPING):
+            places[_shown(before), _shown(after)].append(place)
     return [
         f"{', '.join(where[:3])}{f' and {len(where) - 3} more' if where[3:] else ''}: "
         f"{_from_to(*values)}"

@@ -1,11 +1,12 @@
 """What an earlier release stored, this one reads.
 
-The files under v1/ were written by release 1.0. Never regenerate them: a new format gets a new
-folder beside them.
+The files under v1/ were written by release 1.0, and v2/ holds what came after. Never regenerate
+them: a new format gets a new folder beside them.
 """
 
 import base64
 import datetime
+import pickle
 import shutil
 import sys
 import zlib
@@ -30,6 +31,15 @@ def test_a_hand_off_and_a_version_are_read():
 
     assert value == {"day": datetime.date(2024, 1, 2), "values": [1, 2, 3]}
     assert RUN_STORE.recorded_version("model") == "2024-01-02T03.04.05.000Z"
+
+
+def test_a_hand_off_with_sliced_arrays_and_a_resolvers_records_are_read():
+    store = RunStore(str(V1.with_name("v2") / "store"), "dag", "run")
+
+    assert read_value(store.value_folder("words")).tolist() == [["a", None]] * 5000
+    assert store.record_once("private", {})["checksum"] == "1a2b"
+    value = base64.b64decode(store.record_once("public", {})["value"])
+    assert pickle.loads(value) == datetime.date(2024, 1, 2)
 
 
 @pytest.mark.slow

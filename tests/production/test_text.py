@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kedro.config import OmegaConfigLoader
 
-from kedro_airflow_k8s.runtime.settings import adapt
+from kedro_airflow_k8s.runtime.run_values import RunValues
+from kedro_airflow_k8s.runtime.settings import loader_class
 from kedro_airflow_k8s.runtime.spec import decode
 from tests.production.compiling import compile_dag, container, description, environment
 from tests.support.airflow import Airflow
@@ -133,7 +134,8 @@ def conf(tmp_path_factory):
 def test_any_text_reaches_parameters_and_resolvers_beside_its_siblings(conf, text, strategy):
     overrides = {"model": {"note": text}, "own": {"a": [text]}}
     options = {"base_env": "base", "merge_strategy": {"parameters": strategy}}
-    loader = adapt(OmegaConfigLoader(conf, "local", overrides, **options), None)
+    kind = loader_class(OmegaConfigLoader, RunValues(None, {}), None)
+    loader = kind(conf, "local", overrides, **options)
     assert loader["parameters"] == {
         "model": {"note": text, "depth": 3, "copy": text},
         # An environment that has the key replaces base's, unless the project merges softly.

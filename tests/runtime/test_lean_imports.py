@@ -81,3 +81,39 @@ def test_a_parameter_keeps_the_type_that_another_pipeline_gives_it(make_project)
     expected = project.read("b.txt")
     project.cli("run-local")
     assert project.read("b.txt") == expected
+
+
+def test_by_default_a_task_has_the_effects_of_every_import(commands, make_project):
+    files = {
+        "src/tiny/pipeline_registry.py": REGISTRY.format(whole="sum(found.values())"),
+        "src/tiny/pipelines/__init__.py": "",
+        "src/tiny/pipelines/a/__init__.py": MODULE.format(name="a", inputs=None),
+        "src/tiny/pipelines/b/__init__.py": MODULE.format(name="b", inputs="'a'"),
+    }
+    project = make_project(files=files)
+    commands.run(project)
+    assert project.read("b.txt") == "ab"
+
+
+@pytest.mark.parametrize("whole", ["sum(found.values())", "found['a'] + found['b']"])
+@pytest.mark.parametrize("error", ["RuntimeError", "ValueError"])
+def test_a_hook_fires_once_and_its_error_fails_the_task(commands, make_project, whole, error):
+    hooks = f"""
+        class Hooks:
+            @hook_impl
+            def after_context_created(self): print("hook fired")
+            @hook_impl
+            def after_catalog_created(self): raise {error}("not today")
+    """
+    files = {
+        "src/tiny/pipeline_registry.py": REGISTRY.format(whole=whole),
+        "src/tiny/pipelines/__init__.py": "",
+        "src/tiny/pipelines/a/__init__.py": MODULE.format(name="a", inputs=None),
+        "src/tiny/pipelines/b/__init__.py": MODULE.format(name="b", inputs="'a'"),
+    }
+    project = make_project(files=files, hooks=hooks)
+    project.configure(lean_imports=True)
+    outcome = commands.run(project, check=False)
+    assert outcome.status == 1
+    assert outcome.output.count("hook fired") == 1
+    assert f"{error}: not today" in outcome.output

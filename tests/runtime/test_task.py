@@ -1,11 +1,14 @@
 """The runtime as a pod starts it: one process, one payload."""
 
 import json
-import sys
 
 import pytest
 
-from tests.support.processes import run
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.planning.orders import project_spec, task_specs
+from kedro_airflow_k8s.runtime.spec import compact
+from tests.support.graphs import plan_of, step
+from tests.support.tasks import run_task
 
 CHAIN = """
     pipeline = Pipeline([
@@ -15,18 +18,6 @@ CHAIN = """
 """
 WRITE = {"id": "write", "nodes": ["write"], "writes": {"x": "memory"}}
 READ = {"id": "read", "nodes": ["read"], "reads": {"x": ["memory", "write"]}}
-
-
-def run_task(project, task, key="run", check=True, version=1, **shared):
-    payload = {
-        "format": version,
-        "project": {"env": "local", "pipeline": "__default__", "store": str(project.path / "store")}
-        | shared,
-        "task": task,
-        "run": {"dag": "dag", "key": key},
-    }
-    command = [sys.executable, "-m", "kedro_airflow_k8s.runtime", json.dumps(payload)]
-    return run(*command, cwd=project.path, check=check)
 
 
 @pytest.mark.parametrize(
@@ -127,3 +118,25 @@ def test_a_profiles_runner_runs_nodes_side_by_side(make_project, runner):
     output = project.cli("run-local").stdout
     assert project.read("out") == "leftright"
     assert "both: Node left finished" in output
+
+
+def test_a_store_that_one_run_names_is_tidied_too(make_project):
+    project = make_project(CHAIN)
+    plan, settings = plan_of([step("write", "", "x"), step("read", "x", "")]), RunConfig()
+    shared = compact(project_spec(plan, settings)) | {"store": None}
+    own = {"store": str(project.path / "own")}
+    project.write("own/dag/work/old/expires.json", json.dumps({"format": 1, "expires": 1}))
+    write, read = (compact(spec) | {"volume": None} for spec in task_specs(plan, settings).values())
+
+    run_task(project, write, run=own, **shared)
+    assert [file.parent.name for file in project.path.glob("own/dag/work/*/expires.json")] == [
+        "run"
+    ]
+    run_task(project, read, run=own, **shared)
+    assert list(project.path.glob("own/dag/work/*")) == []
+
+
+def test_a_dag_of_release_one_gives_a_runs_own_store_an_expiry(make_project):
+    project = make_project(CHAIN)
+    run_task(project, WRITE, run={"store": str(project.path / "own")}, store=None)
+    assert (project.path / "own/dag/work/run/expires.json").exists()

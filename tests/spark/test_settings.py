@@ -9,6 +9,7 @@ from kedro_airflow_k8s.config import ConfigError, load_config
 from kedro_airflow_k8s.config.files import ConfSource
 from kedro_airflow_k8s.rbac import airflow_rules, driver_rules, manifests
 from tests.spark.projects import ONLY_SPARK
+from tests.support.graphs import plan_of, step
 
 
 @pytest.fixture
@@ -147,3 +148,16 @@ def test_the_old_cluster_config_and_a_profile_shape_the_driver_and_the_executors
         "10240m",
     ]
     assert driver["nodeSelector"] == settings["executor"]["spec"]["nodeSelector"] == {"pool": "big"}
+
+
+@pytest.mark.parametrize(
+    ("spark", "ignored"),
+    [
+        ({"cluster_config": {"a": 1}, "existing_cluster": "prod"}, "'cluster_config', 'existing"),
+        ({"type": "k8s", "emr": {"release": "emr-7.9.0"}, "region": "eu"}, "'emr', 'region'"),
+        ({"conf": {"spark.sql.shuffle.partitions": "2"}}, None),
+    ],
+)
+def test_keys_that_the_back_end_ignores_are_warned_of(spark, ignored):
+    warnings = plan_of([step("S1")], spark=spark).warnings
+    assert [f"does not use {ignored}" in each for each in warnings] == [True] * bool(ignored)

@@ -23,10 +23,9 @@ def graph_of(nodes, catalog=None):
     return Graph(tuple(sorted(nodes, key=lambda node: node.name)), datasets)
 
 
-def plan_of(nodes, catalog=None, hooks=None, **run_config):
-    snapshot = Snapshot(
-        "p", "p", "local", "__default__", graph_of(nodes, catalog), hooks=hooks or {}
-    )
+def plan_of(nodes, catalog=None, hooks=None, resolvers_used=None, **run_config):
+    found = {"hooks": hooks or {}, "resolvers": resolvers_used or {}}
+    snapshot = Snapshot("p", "p", "local", "__default__", graph_of(nodes, catalog), **found)
     return make_plan(snapshot, RunConfig.model_validate(run_config))
 
 

@@ -1,6 +1,6 @@
 """Runs `kedro run` and the plugin's commands in forks of one process that has done the imports.
 
-A test of savepoints needs many runs of many tasks, and a new interpreter for each would spend nine
+Some tests need many runs of many tasks, and a new interpreter for each would spend nine
 tenths of its time importing. Each line of input is a command; each line of output its result.
 """
 
@@ -16,6 +16,7 @@ import traceback
 
 from kedro.framework.cli.project import run as kedro_run
 from kedro.framework.startup import bootstrap_project
+from omegaconf import OmegaConf
 
 from kedro_airflow_k8s.cli import airflow_k8s
 from kedro_airflow_k8s.config import PluginConfig
@@ -55,6 +56,7 @@ def run_task(self, payload):
         # The command imported the project to plan it, but a task's process starts without it.
         for name in [name for name in sys.modules if name.split(".")[0] == "tiny"]:
             del sys.modules[name]
+        OmegaConf.clear_resolvers()
         return main([payload.encode()])
 
     status, output = in_a_fork(task)
