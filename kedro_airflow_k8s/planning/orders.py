@@ -62,7 +62,11 @@ def task_specs(plan: Plan, run: RunConfig) -> dict[str, TaskSpec]:
 def _tasks_tidy_the_store(plan: Plan, run: RunConfig) -> bool:
     """A volume made for the run goes as a whole. Any other store is tidied by the tasks."""
     lasting = bool(run.storage.url or run.volume.existing_claim)
-    handed_off = any(each.needs_store or each.written.cached for each in plan.crossings)
+    handed_off = any(
+        each.needs_store
+        or (each.written.cached and (run.storage.url or each.written.place == "data"))
+        for each in plan.crossings
+    )
     return lasting and bool(run.caching.url or handed_off or shared_resolvers(plan, run))
 
 

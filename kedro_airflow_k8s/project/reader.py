@@ -98,8 +98,12 @@ class Project:
         )
 
     def credentials(self) -> dict[str, Any]:
+        """The real values, with no placeholders."""
         try:
-            return read_section(self._loader, "credentials")
+            loader = settings.CONFIG_LOADER_CLASS(
+                conf_source=self.conf_source, env=self._loader_env, **settings.CONFIG_LOADER_ARGS
+            )
+            return read_section(loader, "credentials")
         except Exception as error:
             # The parser's own message could quote a secret.
             raise PluginError(
@@ -173,7 +177,7 @@ class Project:
             # Kedro's own use of OmegaConf raises it, and users can do nothing about it.
             warnings.filterwarnings("ignore", message="register_new_resolver")
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError(
                 f"{what} cannot be read: {cause_in(self.path, error)}. "
                 "Mend this, so that `kedro run` can read it too."

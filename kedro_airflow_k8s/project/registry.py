@@ -17,7 +17,7 @@ from kedro_airflow_k8s.errors import PluginError, some, suggest
 def load_registry(project: Path) -> dict[str, Pipeline]:
     try:
         return dict(registered)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(
             f"The project's pipelines cannot be loaded: {cause_in(project, error)}. "
             "Mend this, so that `kedro registry list` works."

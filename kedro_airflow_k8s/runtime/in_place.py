@@ -34,6 +34,7 @@ class InPlaceChanges:
     def __init__(self, task: TaskSpec, registry: Registry) -> None:
         self._registry = registry
         self._nodes = set(task.nodes)
+        self._written = task.writes
         self._shares_memory = task.runner != "parallel"
         self._handoffs: Mapping[str, HandoffDataset] = {}
         self._watched: dict[str, dict[str, _Input]] = {}
@@ -77,7 +78,11 @@ class InPlaceChanges:
 
     def _pass_on(self, node: Node, watched: _Input, checksum: str | None) -> None:
         after = {each.name for each in self._registry.whole.from_nodes(node.name).nodes}
-        if unordered := set(watched.later_readers) - after:
+        unordered = set(watched.later_readers) - after
+        if watched.name in self._written:
+            # Other tasks wait for the whole of the task that writes it.
+            unordered &= self._nodes
+        if unordered:
             advice = (
                 f"Under `kedro run`, {some(unordered)} would see the change, but here they do not "
                 "wait for that node. Give all of them the same `group.NAME` tag, or change a copy."

@@ -42,7 +42,7 @@ class NodeLog:
 
     def node_done(self, node: Node) -> None:
         raise_if_stopped()
-        self.unfinished.remove(node.name)
+        self.unfinished.discard(node.name)
         _say(f"Node {node.name} finished in {self._seconds(node.name)}")
 
     def report(self, error: BaseException) -> None:
@@ -68,7 +68,7 @@ class NodeLog:
             _say(f"Node {name} started")
 
     def _seconds(self, name: str) -> str:
-        started = self._started[self._position[name]]
+        started = self._started[self._position[name]] if name in self._position else 0
         return f"{time.monotonic() - started if started else 0:.1f} s"
 
 

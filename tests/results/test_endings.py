@@ -109,6 +109,12 @@ def test_an_exit_in_a_runners_worker_fails_the_task(make_project, runner):
     assert "'ingest' did not end and save" in result.stdout
 
 
+def test_an_exit_on_import_is_no_success(commands, make_project):
+    outcome = commands.run(make_project("raise SystemExit(0)"), check=False)
+    assert outcome.status == 1
+    assert "cannot be loaded: SystemExit: 0 (src/tiny/nodes.py:2)" in outcome.output
+
+
 def test_a_session_that_swallows_a_failure_fails_the_task(make_project):
     settings = """
         from contextlib import suppress

@@ -64,6 +64,19 @@ def test_nodes_of_one_task_run_in_the_order_of_kedro_run(commands, make_project)
     assert "got ['early', 'late']" in commands.run(project).output
 
 
+def test_a_change_in_the_writers_task_reaches_readers_without_an_edge(commands, make_project):
+    source = """
+        pipeline = Pipeline([
+            node(lambda: [], None, "x", name="build", tags="group.train"),
+            node(lambda x: x.append("fit"), "x", None, name="fit", tags="group.train"),
+            node(lambda x: print("got", x), "x", None, name="report"),
+        ])
+    """
+    project = make_project(source, catalog={"x": {"type": "MemoryDataset", "copy_mode": "assign"}})
+    assert "got ['fit']" in commands(project, "kedro-run").output
+    assert "got ['fit']" in commands.run(project).output
+
+
 def test_a_retried_node_starts_from_the_value_before_its_own_change(make_project):
     source = """
         import os
