@@ -1,65 +1,177 @@
-"""Finds a dataset class's ancestors, also when its dependencies are not installed."""
+"""Learns what a dataset class is like, also when its dependencies are not installed.
+
+The classes of Kedro's dataset libraries are known by name, and are never imported.
+"""
 
 import ast
 import importlib
 import importlib.util
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from kedro_airflow_k8s.kedro_api.dataset_paths import UNKNOWN
+from kedro_airflow_k8s.kedro_api.ephemeral import Ephemeral, set_by_class, set_in_source
 from kedro_airflow_k8s.kedro_api.source_names import module_names
 
 _SPARK_CLASSES = {
     *("SparkDataset", "SparkDatasetV2", "SparkHiveDataset", "SparkJDBCDataset"),
     *("SparkStreamingDataset", "ManagedTableDataset", "ExternalTableDataset", "BaseTableDataset"),
 }
-_LIBRARIES = ("kedro.io.", "kedro.extras.datasets.", "kedro_datasets.")
+_LIBRARIES = (
+    *("kedro.io.", "kedro.extras.datasets.", "kedro_datasets."),
+    *("kedro_datasets_experimental.", "kedro_mlflow."),
+)
+_LOAD_AND_SAVE = ("load", "save", "_load", "_save")
 
 
-def is_spark_type(name: str) -> bool:
-    # pandas has a DeltaTableDataset and a GBQQueryDataset too, so the package counts as well.
-    return name.startswith("spark.") or name.rpartition(".")[2] in _SPARK_CLASSES
+@dataclass(frozen=True)
+class DatasetClass:
+    lineage: tuple[str, ...]
+    """Its name and its known ancestors'. A library's are short: `pandas.CSVDataset`."""
+    own: bool = False
+    """It comes from none of the libraries that the plugin knows."""
+    ephemeral: Ephemeral | None = None
+    """What the project's own code sets Kedro's `_EPHEMERAL` to, if it does."""
+    own_load_or_save: bool = False
+    versioned: bool = False
+    """It has the class attribute `versioned`, which Kedro treats like the catalog's key."""
+    can_pin_version: bool = True
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    """The default values of its arguments."""
+
+    def is_a(self, *class_names: str) -> bool:
+        return any(name.rpartition(".")[2] in class_names for name in self.lineage)
+
+    @property
+    def spark(self) -> bool:
+        # pandas has a DeltaTableDataset and a GBQQueryDataset too, so the package counts as well.
+        return any(name.startswith("spark.") for name in self.lineage) or self.is_a(*_SPARK_CLASSES)
+
+
+def dataset_class(kind: str | type) -> DatasetClass:
+    """Examine the `type` of a catalog entry."""
+    return _examined(kind)
 
 
 @cache
-def lineage(kind: str | type) -> tuple[str, ...]:
-    """The names of a class and of its known ancestors. Kedro's own are never imported."""
+def _examined(kind: str | type) -> DatasetClass:
+    name = kind if isinstance(kind, str) else _dotted(kind)
+    if name.startswith(UNKNOWN) or _in_library(name):
+        return DatasetClass((_short(name),))
     if isinstance(kind, type):
-        return tuple(_short(f"{cls.__module__}.{cls.__name__}") for cls in kind.__mro__)
-    module, _, name = kind.rpartition(".")
-    if not module or kind.startswith(_LIBRARIES) or module.partition(".")[0] in _packages():
-        return (_short(kind),)
+        return _imported(kind)
+    module, _, class_name = name.rpartition(".")
     try:
-        return (_short(kind), *lineage(getattr(importlib.import_module(module), name)))
+        return _imported(getattr(importlib.import_module(module), class_name))
     except Exception:
-        return tuple(map(_short, _ancestors_in_source(kind, set())))
+        return _from_source(name)
+
+
+def _imported(cls: type) -> DatasetClass:
+    own = [each for each in cls.__mro__ if not _in_library(_dotted(each))]
+    # Kedro gives every subclass a `load` and a `save` that wrap the inherited ones.
+    methods = [inspect.unwrap(getattr(cls, key)) for key in _LOAD_AND_SAVE if hasattr(cls, key)]
+    return DatasetClass(
+        tuple(_short(_dotted(each)) for each in cls.__mro__),
+        own=cls in own,
+        ephemeral=next(filter(None, map(set_by_class, own)), None),
+        own_load_or_save=any(not _in_library(f"{each.__module__}.") for each in methods),
+        versioned=bool(getattr(cls, "versioned", False)),
+        can_pin_version=hasattr(cls, "resolve_save_version"),
+        defaults=_defaults(cls),
+    )
+
+
+def _defaults(cls: type) -> dict[str, object]:
+    """Those of the first `__init__`, and of each that it may pass `**kwargs` on to."""
+    found: dict[str, object] = {}
+    for each in cls.__mro__:
+        if _in_library(_dotted(each)) or "__init__" not in vars(each) or each is object:
+            continue
+        parameters = inspect.signature(vars(each)["__init__"]).parameters.values()
+        found = {p.name: p.default for p in parameters if p.default is not p.empty} | found
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return found
+
+
+def _from_source(name: str) -> DatasetClass:
+    ancestors = _ancestors_in_source(name, set())
+    classes = [definition for _, definition in ancestors if definition]
+    statements = [statement for definition in classes for statement in definition.body]
+    flags = (_assigned(statement, "versioned") for statement in statements)
+    versioned = next(filter(None, flags), None)
+    return DatasetClass(
+        tuple(_short(dotted) for dotted, _ in ancestors),
+        own=True,
+        ephemeral=next(filter(None, map(set_in_source, classes)), None),
+        own_load_or_save=any(
+            isinstance(each, ast.FunctionDef) and each.name in _LOAD_AND_SAVE for each in statements
+        ),
+        versioned=isinstance(versioned, ast.Constant) and bool(versioned.value),
+    )
+
+
+def _assigned(statement: ast.stmt, name: str) -> ast.expr | None:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=key)]) | ast.AnnAssign(target=ast.Name(id=key)):
+            return statement.value if key == name else None
+    return None
+
+
+def _ancestors_in_source(dotted: str, seen: set[str]) -> list[tuple[str, ast.ClassDef | None]]:
+    module, _, name = dotted.rpartition(".")
+    if dotted in seen or dotted.startswith(_LIBRARIES) or not module:
+        return [(dotted, None)]
+    seen.add(dotted)
+    names = module_names(module)
+    definition = names.get(name)
+    if isinstance(definition, str):
+        return [(dotted, None), *_ancestors_in_source(definition, seen)]
+    if not isinstance(definition, ast.ClassDef):
+        return [(dotted, None)]
+    found: list[tuple[str, ast.ClassDef | None]] = [(dotted, definition)]
+    for base in definition.bases:
+        head, dot, rest = ast.unparse(base).partition("[")[0].partition(".")
+        origin = names.get(head)
+        prefix = origin if isinstance(origin, str) else f"{module}.{head}"
+        found += _ancestors_in_source(prefix + dot + rest, seen)
+    return found
+
+
+def _dotted(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+def _in_library(name: str) -> bool:
+    """Kedro looks for `MemoryDataset` in kedro.io, and for `pandas.X` in kedro_datasets."""
+    package, dot, _ = name.partition(".")
+    return not dot or name.startswith(_LIBRARIES) or package in _packages()
 
 
 def _short(name: str) -> str:
+    """One name for a library's class, however much of its module's path is spelled out."""
+    name = name.replace("DataSet", "Dataset")
+    if name.startswith(UNKNOWN) or "." not in name or not _in_library(name):
+        return name
+    class_name = name.rpartition(".")[2]
+    if name.startswith("kedro.io."):
+        return class_name
+    if name.startswith("kedro_mlflow."):
+        return f"kedro_mlflow.{class_name}"
     for prefix in _LIBRARIES:
         name = name.removeprefix(prefix)
-    return name.replace("DataSet", "Dataset")
+    return f"{name.partition('.')[0]}.{class_name}"
 
 
 @cache
 def _packages() -> set[str]:
     spec = importlib.util.find_spec("kedro_datasets")
     folders = spec.submodule_search_locations or [] if spec else []
-    return {"pandas", "spark", *(p.name for folder in folders for p in Path(folder).iterdir())}
-
-
-def _ancestors_in_source(dotted: str, seen: set[str]) -> list[str]:
-    module, _, name = dotted.rpartition(".")
-    if dotted in seen or dotted.startswith(_LIBRARIES) or not module:
-        return [dotted]
-    seen.add(dotted)
-    names = module_names(module)
-    definition = names.get(name)
-    if isinstance(definition, str):
-        return [dotted, *_ancestors_in_source(definition, seen)]
-    found = [dotted]
-    for base in definition.bases if isinstance(definition, ast.ClassDef) else []:
-        head, dot, rest = ast.unparse(base).partition("[")[0].partition(".")
-        origin = names.get(head)
-        prefix = origin if isinstance(origin, str) else f"{module}.{head}"
-        found += _ancestors_in_source(prefix + dot + rest, seen)
-    return found
+    installed = (path.name for folder in folders for path in Path(folder).iterdir())
+    # The machine that compiles need not have kedro-datasets.
+    services = ("api", "databricks", "huggingface", "ibis", "langchain", "redis", "snowflake")
+    return {"pandas", "spark", *services, *installed}

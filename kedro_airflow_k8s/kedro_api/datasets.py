@@ -1,156 +1,188 @@
-"""Says what a catalog entry is and where it keeps its data, without instantiating it.
+"""Says what a dataset is and where it keeps its data, without instantiating it.
 
-The compiler and the pod both ask here, so that their answers can be compared.
+The planner, the task and savepoints all ask here, so that their answers can be compared.
 """
 
-import posixpath
+from __future__ import annotations
+
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING
 
-from kedro_airflow_k8s.kedro_api.dataset_types import is_spark_type, lineage
+from kedro_airflow_k8s.kedro_api.dataset_arguments import storage_in_arguments
+from kedro_airflow_k8s.kedro_api.dataset_entries import OBSERVED, Layer, entry_in_catalog, layers_of
+from kedro_airflow_k8s.kedro_api.dataset_metadata import Declared, metadata_error, read_metadata
+from kedro_airflow_k8s.kedro_api.dataset_paths import DATA_FOLDER, UNKNOWN, is_unresolved, locate
+from kedro_airflow_k8s.kedro_api.dataset_rules import Storage, rule_for
+from kedro_airflow_k8s.kedro_api.dataset_spec import DatasetSpec, Place
 
-DATA_FOLDER = "data"
-UNKNOWN = "<unresolved "
-"""How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
+if TYPE_CHECKING:
+    from kedro.io import DataCatalog
 
-Place = Literal["memory", "process", "data", "local", "shared"]
-"""In memory; in one process, with no hand-off; a file under data/; another file; shared storage."""
+__all__ = ["DATA_FOLDER", "UNKNOWN", "DatasetSpec", "Place", "describe", "describe_in_catalog"]
 
-_URL = re.compile(r"(?!file:|memory:)[a-zA-Z][\w+.-]+::?(/|\w+:)")
-FILE_DATABASE = re.compile(r"(?:sqlite|duckdb)[\w+]*:///([^?]*)")
-
-
-@dataclass(frozen=True)
-class DatasetSpec:
-    name: str
-    type: str
-    place: Place
-    path: str | None = None
-    """A URL, an absolute path, or a path relative to the project."""
-    versioned: bool = False
-    spark: bool = False
-    appends: bool = False
-    partitioned: bool = False
-    part: str | None = None
-    """The table or query, where the path is a database's."""
-    checkpoint: "DatasetSpec | None" = None
-    """Where an incremental dataset records what has been confirmed."""
-    cached: bool = False
-    """The entry is a CachedDataset."""
-
-    @property
-    def local(self) -> bool:
-        return self.place in ("data", "local")
-
-    @property
-    def content(self) -> tuple[str | None, str | None]:
-        """Equal for two entries that name the same data."""
-        return self.path, self.part
-
-    @property
-    def stored(self) -> str:
-        """What two tasks must agree on to share the dataset."""
-        return self.place + ("+versioned" if self.versioned else "")
+_MEMORY = ("MemoryDataset", "SharedMemoryDataset")
+_MORE_THAN_FILES = re.compile(
+    r"SQL|Query|JDBC|API|Incremental|Streaming|Hive|GBQ|Mlflow|DeltaTable|ManagedTable"
+)
+_TABLE_KEYS = ("table_name", "table", "collection_name")
+_MODE_KEYS = ("mode", "write_mode", "if_exists", "if_table_exists")
+_APPENDING_MODES = {"a", "a+", "ab", "at", "append", "upsert"}
+_CLUSTER_FOLDERS = ("/dbfs/", "/Volumes/", "/user/")
 
 
-def describe_in_catalog(catalog: Any, name: str, project: Path) -> DatasetSpec:
-    """Describe a dataset of a DataCatalog, whether it came as config or as an object."""
-    if name in catalog._datasets:
-        return describe(name, catalog._datasets[name], project)
-    return describe(name, catalog.config_resolver.resolve_pattern(name), project)
+def describe_in_catalog(catalog: DataCatalog, name: str, project: Path) -> DatasetSpec:
+    """Describe a dataset of a DataCatalog, whether it came as an entry or as an object."""
+    return describe(name, entry_in_catalog(catalog, name), project)
 
 
-def describe(name: str, entry: Any, project: Path) -> DatasetSpec:
-    """Describe a catalog entry or dataset object, looking through wrappers."""
+def describe(name: str, entry: object, project: Path) -> DatasetSpec:
+    """Describe a catalog entry or a dataset object, looking through wrappers."""
     if isinstance(entry, dict) and not entry:
-        return DatasetSpec(name, "MemoryDataset", "memory")
-    layers = _layers(entry)
-    types = [lineage(layer.get("type") or "MemoryDataset") for layer in layers]
-    names = [{ancestor.rpartition(".")[2] for ancestor in ancestors} for ancestors in types]
-    location = next(filter(None, map(_location, layers)), None)
-    if location is None and names[-1] & {"MemoryDataset", "SharedMemoryDataset"}:
-        return DatasetSpec(name, types[0][0], "memory", cached="CachedDataset" in names[0])
-    place, path = locate(location, project)
-    partitioned = any(own & {"PartitionedDataset", "IncrementalDataset"} for own in names)
-    checkpoint = None
-    if "IncrementalDataset" in names[0]:
-        settings = layers[0].get("checkpoint")
-        elsewhere = settings.get("filepath") if isinstance(settings, Mapping) else None
-        checkpoint = DatasetSpec(name, "checkpoint", *locate(elsewhere or location, project))
-    return DatasetSpec(
+        return DatasetSpec(name, "MemoryDataset", "memory", memory_class=True)
+    layers = layers_of(entry)
+    declared = read_metadata(name, layers)
+    found = [_storage(layer, project) for layer in layers]
+    # A wrapper that shows no location of its own is where its inner dataset is.
+    storage = min(found, key=lambda each: (not (each.location or each.in_process), each.unknown))
+    place, path = ("process", None) if storage.in_process else locate(storage.location, project)
+    partitioned = any(e.cls.is_a("PartitionedDataset", "IncrementalDataset") for e in layers)
+    modes = {mode for layer in layers for mode in _save_modes(layer.arguments)}
+    table = next(filter(None, map(layers[-1].text, _TABLE_KEYS)), None)
+    spec = DatasetSpec(
         name,
-        types[0][0],
-        place,
+        layers[0].cls.lineage[0],
+        "memory" if _can_be_handed_off(layers) else place,
         path,
-        versioned=any(layer.get("versioned") or layer.get("version") for layer in layers)
         # Partitions may each be versioned, but the folder has no version.
-        and location is not None
-        and not partitioned,
-        spark=any(is_spark_type(ancestor) for ancestors in types for ancestor in ancestors),
-        appends=any(map(_appends, layers)),
+        versioned=storage.has_versions and not partitioned and _is_versioned(layers),
+        spark=any(layer.cls.spark for layer in layers) or any(each.spark for each in found),
+        appends=bool(modes & _APPENDING_MODES),
         partitioned=partitioned,
-        part=layers[-1].get("table_name") or layers[-1].get("sql"),
-        checkpoint=checkpoint,
-        cached="CachedDataset" in names[0],
+        part=table or layers[-1].text("sql"),
+        checkpoint=_file(name, "checkpoint", storage.checkpoint, project),
+        cached=layers[0].cls.is_a("CachedDataset"),
+        unknown=storage.unknown,
+        path_is_guessed=storage.path_is_guessed,
+        memory_class=storage.in_process and layers[-1].cls.is_a(*_MEMORY),
+        table=table,
+        connection=storage.connection,
+        changed_by_readers=storage.changed_by_readers,
+        locked_file=_file(name, "locked file", storage.locked_file, project),
+        extra_files=tuple(
+            filter(None, (_file(name, "file", each, project) for each in storage.extra_files))
+        ),
+        spark_service=storage.spark_service,
+        only_files=_is_only_files(layers, found),
+        skips_existing="ignore" in modes,
+        cache_key=declared.cache_key,
+    )
+    return _tidied(_overruled(_on_sparks_file_system(spec, layers[-1], storage), declared, project))
+
+
+def _storage(layer: Layer, project: Path) -> Storage:
+    rule = rule_for(layer)
+    found = rule(layer) if rule else storage_in_arguments(layer, project)
+    if is_unresolved(layer.arguments.get("type")):
+        return replace(found, unknown=False)
+    if layer.cls.is_a("CachedDataset"):
+        # It sets `_EPHEMERAL` for its cache, but saves to the dataset that it wraps.
+        return Storage(unknown=True)
+    if observed := layer.section(OBSERVED):
+        ephemeral = "yes" if observed["ephemeral"] else "no"
+    else:
+        ephemeral = layer.cls.ephemeral or ("yes" if layer.cls.is_a(*_MEMORY) else "no")
+    could_be = ephemeral == "maybe" or layer.cls.is_a(*_MEMORY)
+    if ephemeral == "yes" or (could_be and found.unknown):
+        return Storage(in_process=True, connection=found.connection)
+    return found
+
+
+def _can_be_handed_off(layers: Sequence[Layer]) -> bool:
+    """A hand-off replaces the dataset, so a class's own `load` or `save` would never run."""
+    *wrappers, inner = (layer.cls for layer in layers)
+    return (
+        inner.is_a(*_MEMORY)
+        and all(each.is_a("CachedDataset") for each in wrappers)
+        and not any(layer.cls.own_load_or_save for layer in layers)
     )
 
 
-def locate(location: str | None, project: Path) -> tuple[Place, str | None]:
-    if location is None or location.startswith(UNKNOWN):
-        return "shared", None
-    if _URL.match(location):
-        return "shared", location
-    path = posixpath.normpath(re.sub(r"^file:(//)?", "", location))
-    for root in (project, project.resolve()):
-        path = path.removeprefix(root.as_posix().rstrip("/") + "/")
-    return ("data" if path.partition("/")[0] == DATA_FOLDER else "local"), path
+def _is_versioned(layers: Sequence[Layer]) -> bool:
+    """Kedro's rule: the key or the class attribute `versioned`. It drops a key `version`."""
+    asked = any(
+        observed["versioned"]
+        if (observed := layer.section(OBSERVED))
+        else layer.arguments.get("versioned") or layer.cls.versioned
+        for layer in layers
+    )
+    return asked and any(e.cls.can_pin_version for e in layers if not e.cls.is_a("CachedDataset"))
 
 
-def _layers(entry: Any) -> list[Mapping[str, Any]]:
-    """The entry, then each entry that it wraps."""
-    if isinstance(entry, str | type):
-        return [{"type": entry}]
-    if not isinstance(entry, Mapping):
-        own = {key: getattr(entry, "_" + key, None) for key in ("filepath", "path", "dataset")}
-        arguments = {k: v for k, v in getattr(entry, "_init_args", {}).items() if v is not None}
-        entry = own | arguments | {"type": type(entry), "version": getattr(entry, "_version", None)}
-    inner = entry.get("dataset")
-    # BigQuery's datasets use the same key for a plain name.
-    wraps = inner is not None and not (isinstance(inner, str) and "dataset" not in inner.lower())
-    return [entry, *_layers(inner)] if wraps else [entry]
+def _is_only_files(layers: Sequence[Layer], found: Sequence[Storage]) -> bool:
+    for layer, storage in zip(layers, found, strict=True):
+        if not layer.cls.is_a("CachedDataset"):
+            names = (name.rpartition(".")[2] for name in layer.cls.lineage)
+            return storage.only_files and not any(map(_MORE_THAN_FILES.search, names))
+    return False
 
 
-def _location(layer: Mapping[str, Any]) -> str | None:
-    login, connection = _section(layer, "credentials"), _section(layer, "connection")
-    if match := FILE_DATABASE.match(str(login.get("con", ""))):
-        return match[1]
-    if connection.get("backend") in ("duckdb", "sqlite") and "table_name" in layer:
-        database = str(connection.get("database", ""))
-        if database and ":" not in database and "filepath" not in layer:
-            return database
-    location = layer.get("filepath") or layer.get("path")
-    if location:
-        return str(location)
-    # A project's own dataset may call its location anything.
-    texts = (value for value in layer.values() if isinstance(value, str))
-    return next((text for text in texts if text.startswith(DATA_FOLDER + "/")), None)
+def _save_modes(arguments: Mapping[str, object], depth: int = 0) -> Iterator[str]:
+    for key, value in arguments.items():
+        if key in _MODE_KEYS and isinstance(value, str):
+            yield value
+        elif key == "append" and value is True:
+            yield "append"
+        elif isinstance(value, Mapping) and depth < 3:
+            ignored = key in ("credentials", "metadata", "load_args", "open_args_load")
+            yield from () if ignored else _save_modes(value, depth + 1)
 
 
-def _appends(layer: Mapping[str, Any]) -> bool:
-    save_args = _section(layer, "save_args")
-    modes = [
-        save_args.get("mode"),
-        save_args.get("if_exists"),
-        _section(save_args, "writer").get("mode"),
-        layer.get("write_mode"),
-        _section(_section(layer, "fs_args"), "open_args_save").get("mode"),
-    ]
-    return any(mode in ("a", "ab", "at", "a+", "append", "upsert") for mode in modes)
+def _file(name: str, role: str, location: str | None, project: Path) -> DatasetSpec | None:
+    return DatasetSpec(name, role, *locate(location, project)) if location else None
 
 
-def _section(layer: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    value = layer.get(key)
-    return value if isinstance(value, Mapping) else {}
+def _on_sparks_file_system(spec: DatasetSpec, layer: Layer, storage: Storage) -> DatasetSpec:
+    """Spark looks for a path without a protocol in its cluster's file system, not on a disk."""
+    if not (spec.spark and spec.path):
+        return spec
+    # SparkDatasetV2 puts file:// before every path but those of Databricks.
+    folders = _CLUSTER_FOLDERS[:2] if layer.cls.is_a("SparkDatasetV2") else _CLUSTER_FOLDERS
+    is_bare = spec.path.startswith(folders) and str(storage.location).startswith("/")
+    if (is_bare and layer.cls.spark) or re.match(r"hdfs:(///|/(?!/))", spec.path):
+        return replace(spec, place="shared", spark_service="file system")
+    return spec
+
+
+def _overruled(spec: DatasetSpec, declared: Declared, project: Path) -> DatasetSpec:
+    """Apply what the entry's `metadata` says."""
+    if not (declared.stored_in or declared.path):
+        return spec
+    spec = replace(spec, unknown=False, path_is_guessed=False, spark_service=None)
+    if declared.stored_in == "process":
+        return replace(spec, place="process", path=None)
+    place, path = locate(declared.path or spec.path, project)
+    if declared.stored_in == "shared":
+        place = "shared"
+    elif declared.stored_in == "local" and place not in ("data", "local"):
+        if path:
+            fault = "has `stored_in: local`, but the path is a URL. Give a local `path`, or use"
+            raise metadata_error(spec.name, f"{fault} `stored_in: shared`.")
+        if not declared.path:
+            fault = "has `stored_in: local`, but the entry shows no path. Add the file or folder"
+            raise metadata_error(
+                spec.name, f"{fault} that it uses, as in `path: data/06_models/x`."
+            )
+    return replace(spec, place=place, path=path, connection=None, memory_class=False)
+
+
+def _tidied(spec: DatasetSpec) -> DatasetSpec:
+    """Data in memory has no files and no versions."""
+    if spec.place not in ("memory", "process"):
+        return spec
+    if spec.path:
+        # fsspec's memory:// is one file system for the whole process.
+        spec = replace(spec, connection="memory://", table=spec.path)
+    return replace(spec, path=None, versioned=False, only_files=False, unknown=False)

@@ -1,23 +1,20 @@
-"""What a catalog says of a dataset, learnt without instantiating it, which might connect."""
+"""What savepoints add to a dataset's description: its definition, and the files to check."""
 
-import posixpath
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from kedro.io import CachedDataset, MemoryDataset, SharedMemoryDataset
+from kedro.io import DataCatalog
 from kedro.io.core import parse_dataset_definition
 
+from kedro_airflow_k8s.kedro_api import datasets
+from kedro_airflow_k8s.kedro_api.dataset_entries import OBSERVED, entry_in_catalog, pinned_version
+from kedro_airflow_k8s.kedro_api.dataset_types import dataset_class
 from kedro_airflow_k8s.runtime.savepoints.digests import Unknowable
 from kedro_airflow_k8s.runtime.savepoints.locations import Listing, Location
 from kedro_airflow_k8s.runtime.savepoints.secrets import without_secrets
-
-_MORE_THAN_FILES = re.compile(
-    r"SQL|Query|JDBC|API|Incremental|Streaming|Hive|GBQ|Mlflow|DeltaTable|ManagedTable"
-)
-_SERVICE_KEYS = {"con", "connection", "database", "query", "sql", "table", "table_name", "url"}
 
 
 @dataclass(frozen=True)
@@ -48,73 +45,37 @@ class Dataset:
         return self.location.at(version).listing()
 
 
-def describe(catalog: Any, name: str) -> Dataset:
+def describe(catalog: DataCatalog, name: str) -> Dataset:
     try:
-        return _describe(name, _entry(catalog, name), catalog._load_versions.get(name))
+        return _describe(name, entry_in_catalog(catalog, name), pinned_version(catalog, name))
     except Exception as error:
         raise Unknowable(
             f"the definition of dataset {name} cannot be read ({type(error).__name__})"
         ) from error
 
 
-def _entry(catalog: Any, name: str) -> dict[str, Any]:
-    entry = dict(catalog.config_resolver.resolve_pattern(name))
-    instance = catalog._datasets.get(name)
-    if instance is None:
-        return entry
-    # A hook may have put the instance there, or have pointed it at another file.
-    if _parsed(entry)[0] is not type(instance) or not _was_built_from(instance, entry):
-        entry = _arguments_of(instance)
-    if "filepath" in entry and (actual := getattr(instance, "_filepath", None)):
-        path = posixpath.normpath(str(actual).rpartition("://")[2]).lstrip("/")
-        if path not in posixpath.normpath(str(entry["filepath"])):
-            entry["filepath"] = f"{getattr(instance, '_protocol', 'file')}://{actual}"
-    return entry
-
-
-def _was_built_from(instance: Any, entry: Mapping[str, Any]) -> bool:
-    if isinstance(instance, MemoryDataset | SharedMemoryDataset | CachedDataset):
-        return True
-    arguments = getattr(instance, "_init_args", {})
-    plain = {key for key, value in arguments.items() if isinstance(value, str)} & entry.keys()
-    return all(arguments[key] == entry[key] for key in plain)
-
-
-def _arguments_of(instance: Any) -> dict[str, Any]:
-    if isinstance(instance, MemoryDataset | SharedMemoryDataset):
-        return {"type": type(instance)}
-    metadata = getattr(instance, "metadata", None)
-    return {**instance._init_config(), "type": type(instance), "metadata": metadata}
-
-
-def _describe(name: str, entry: dict[str, Any], pinned: str | None) -> Dataset:
-    settings = (entry.pop("metadata", None) or {}).get("kedro-airflow-k8s") or {}
-    cls, config = _parsed(entry)
-    definition = without_secrets({**entry, "type": cls})
-    if issubclass(cls, MemoryDataset | SharedMemoryDataset):
-        # Kedro's parallel runner swaps one of these classes for the other.
-        own = cls not in (MemoryDataset, SharedMemoryDataset)
-        return Dataset(name, definition if own else entry.get("copy_mode"), in_memory=True)
-    versioned = "version" in config
-    if issubclass(cls, CachedDataset):
-        cls, config = _parsed(config["dataset"])
-        if issubclass(cls, MemoryDataset):
-            return Dataset(name, definition, in_memory=True)
-    location = _location(config)
-    is_service = _SERVICE_KEYS & {key for key, value in config.items() if value} or any(
-        _MORE_THAN_FILES.search(base.__name__) for base in cls.__mro__
-    )
-    nested = [_location(part) for part in _mappings(config) if part is not config]
-    modes = {str(part.get(key)) for part in _mappings(config) for key in ("mode", "if_exists")}
+def _describe(name: str, entry: Mapping[str, Any], pinned: str | None) -> Dataset:
+    # Datasets, and so locations, take a relative path to start in the working folder.
+    spec = datasets.describe(name, entry, Path.cwd())
+    written = {k: v for k, v in entry.items() if k not in ("metadata", OBSERVED)}
+    cls, _ = parse_dataset_definition({"type": entry["type"]})
+    definition = without_secrets({**written, "type": cls})
+    if spec.place == "memory":
+        # Kedro's parallel runner swaps its MemoryDataset for a SharedMemoryDataset.
+        is_plain = not (spec.cached or dataset_class(cls).own)
+        return Dataset(name, entry.get("copy_mode") if is_plain else definition, in_memory=True)
+    config = entry["dataset"] if spec.cached else entry
+    location = Location.of(spec.path, _options(config)) if spec.only_files and spec.path else None
+    others = (part for part in _mappings(config) if part is not config or location is None)
     return Dataset(
         name,
         definition,
-        location=None if is_service else location,
-        side_files=tuple(filter(None, [*nested, location if is_service else None])),
-        key=settings.get("cache_key"),
-        versioned=versioned,
+        location=location,
+        side_files=tuple(filter(None, map(_named_file, others))),
+        key=spec.cache_key,
+        versioned=spec.versioned,
         pinned_version=pinned,
-        appends=bool(modes & {"a", "a+", "ab", "at", "append", "ignore", "upsert"}),
+        appends=spec.appends or spec.skips_existing,
         replaces=_replaces(config),
     )
 
@@ -134,16 +95,15 @@ def _replaces(config: Mapping[str, Any]) -> bool:
     return whole or config.get("overwrite") is True
 
 
-def _parsed(entry: Mapping[str, Any]) -> tuple[type, dict[str, Any]]:
-    return parse_dataset_definition({k: v for k, v in entry.items() if k != "validator"})
-
-
-def _location(config: Mapping[str, Any]) -> Location | None:
+def _named_file(config: Mapping[str, Any]) -> Location | None:
     path = config.get("filepath") or config.get("path")
-    if not isinstance(path, str | PathLike):
-        return None
+    return Location.of(str(path), _options(config)) if isinstance(path, str | PathLike) else None
+
+
+def _options(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What fsspec needs to reach the entry's files."""
     options = {**(config.get("credentials") or {}), **(config.get("fs_args") or {})}
-    return Location.of(str(path), {k: v for k, v in options.items() if "open_args" not in k})
+    return {key: value for key, value in options.items() if "open_args" not in key}
 
 
 def _mappings(config: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -1,0 +1,54 @@
+"""Gives the describer the few parts of credentials that say where a database is, and no secret."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from kedro_airflow_k8s.kedro_api.dataset_entries import Entry, layers_of
+from kedro_airflow_k8s.kedro_api.dataset_paths import UNKNOWN, embedded_database, is_unresolved
+from kedro_airflow_k8s.kedro_api.dataset_rules import reads_credentials
+
+_UNREAD = f"{UNKNOWN}credentials>"
+
+
+def with_unread_credentials(entry: object) -> object:
+    """Replace each name of credentials with a section, so that Kedro does not look it up."""
+    if not isinstance(entry, dict):
+        return entry
+    return {
+        key: {_UNREAD: value}
+        if key == "credentials" and isinstance(value, str)
+        else with_unread_credentials(value)
+        for key, value in entry.items()
+    }
+
+
+def with_database_locations(entry: Entry, credentials: Callable[[], Entry]) -> Entry:
+    """Undo that where credentials can say where the data is. Only then are they read."""
+    filled = dict(entry)
+    if isinstance(inner := entry.get("dataset"), Mapping):
+        filled["dataset"] = with_database_locations(inner, credentials)
+    section = entry.get("credentials")
+    if (
+        isinstance(section, Mapping)
+        and _UNREAD in section
+        and reads_credentials(layers_of(entry)[0])
+    ):
+        login = credentials().get(section[_UNREAD])
+        if isinstance(login, Mapping):
+            filled["credentials"] = _locations(login)
+    return filled
+
+
+def _locations(login: Entry) -> dict[str, object]:
+    kept = {key: login[key] for key in ("backend", "read_only") if key in login}
+    if "database" in login:
+        kept["database"] = str(login["database"]).partition("?")[0]
+    for key in login.keys() & {"con", "url"}:
+        url = str(login[key])
+        if embedded_database(url):
+            address, _, options = re.sub(";.*", "", url).partition("?")
+            flags = re.findall(r"mode=memory|read_only", options.lower())
+            kept[key] = "?".join([address, *flags[:1]])
+        else:
+            kept[key] = url if is_unresolved(url) else "server://"
+    return kept

@@ -1,0 +1,59 @@
+"""Tells local paths from shared ones, in the forms that fsspec and database drivers accept."""
+
+import posixpath
+import re
+from pathlib import Path
+
+from kedro_airflow_k8s.kedro_api.dataset_spec import Place
+
+DATA_FOLDER = "data"
+UNKNOWN = "<unresolved "
+"""How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
+
+_URL = re.compile(r"[a-zA-Z][\w+.-]+:(/|\w+:)")
+_LOCAL_SCHEME = re.compile(r"^(file|local):(//)?")
+_WRAPPING_SCHEMES = re.compile(r"^(zip|tar|libarchive|dir|\w*cached?)(:.*)?::")
+_EMBEDDED_DATABASES = (
+    re.compile(r"(?P<engine>sqlite|duckdb)[\w+]*://(/(?P<file>[^?]*))?(\?|$)"),
+    re.compile(r"jdbc:(?P<engine>sqlite|duckdb):(?P<file>[^?;]*)"),
+    re.compile(r"jdbc:(?P<engine>h2|derby|hsqldb):(?!//|tcp:|ssl:|hsql|http)(?P<file>[^;]*)"),
+)
+
+
+def locate(location: str | None, project: Path) -> tuple[Place, str | None]:
+    """The place that a path or URL points to, and one spelling of it."""
+    if location is None:
+        return "shared", None
+    # In a chain such as zip://a.csv::data/x.zip, the last link holds the bytes.
+    last = _WRAPPING_SCHEMES.sub("", location)
+    if last.startswith("memory:"):
+        return "process", last
+    path = _LOCAL_SCHEME.sub("", last)
+    if _URL.match(path):
+        return "shared", location
+    # Kedro may have put the project's folder before it, and so before any `..`.
+    path = _within(project, posixpath.normpath(_within(project, path)))
+    if path.startswith(UNKNOWN):
+        return "shared", None
+    return ("data" if path.partition("/")[0] == DATA_FOLDER else "local"), path
+
+
+def embedded_database(url: str) -> tuple[str, str] | None:
+    """The engine and the file that a connection string names, unless it names a server."""
+    for pattern in _EMBEDDED_DATABASES:
+        if match := pattern.match(url):
+            in_memory = re.search(r"[?&]mode=memory", url)
+            return match["engine"], ":memory:" if in_memory else match["file"] or ""
+    return None
+
+
+def is_unresolved(value: object) -> bool:
+    return isinstance(value, str) and value.startswith(UNKNOWN)
+
+
+def _within(project: Path, path: str) -> str:
+    if not path.startswith("/"):
+        return path
+    for root in (project, project.resolve()):
+        path = path.removeprefix(root.as_posix().rstrip("/") + "/")
+    return path

@@ -1,0 +1,78 @@
+"""What the plugin knows about one dataset."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Place = Literal["memory", "process", "data", "local", "shared"]
+"""Where the data is.
+
+memory: in a MemoryDataset, which a hand-off can replace.
+process: in the dataset object or its process, so it cannot be handed off.
+data: in a file under the project's data folder.
+local: in another local file.
+shared: in storage that every task can reach.
+"""
+
+SparkService = Literal["metastore", "file system"]
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    name: str
+    type: str
+    place: Place
+    path: str | None = None
+    """A URL, an absolute path, or a path relative to the project."""
+    versioned: bool = False
+    spark: bool = False
+    appends: bool = False
+    partitioned: bool = False
+    part: str | None = None
+    """The table or query, where the path is a database's."""
+    checkpoint: "DatasetSpec | None" = None
+    """Where an incremental or streaming dataset records how far it has come."""
+    cached: bool = False
+    """The entry is a CachedDataset."""
+    unknown: bool = False
+    """Nothing shows where the data is, so the place "shared" is only a guess."""
+    path_is_guessed: bool = False
+    """The path is an argument that looks like one. The class may not write there."""
+    memory_class: bool = False
+    """It is, or it wraps, a MemoryDataset or a subclass of it."""
+    table: str | None = None
+    """The table's name. A query has none, and may read any table."""
+    connection: str | None = None
+    """Names the in-process database or file system, which other entries may use too."""
+    changed_by_readers: bool = False
+    """Loading gives a handle that nodes write through, as a vector store's dataset does."""
+    locked_file: "DatasetSpec | None" = None
+    """A file that it opens, and that only one process may have open at a time."""
+    extra_files: "tuple[DatasetSpec, ...]" = ()
+    """Other files that loading reads, such as the text of a query."""
+    spark_service: SparkService | None = None
+    """The data is shared, and lasts, only if Spark has been given this."""
+    only_files: bool = False
+    """The files at `path` are all of its data."""
+    skips_existing: bool = False
+    """Saving does nothing when data is there already."""
+    cache_key: object = None
+    """The user's word for the identity of what it holds, for savepoints."""
+
+    @property
+    def local(self) -> bool:
+        return self.place in ("data", "local")
+
+    @property
+    def content(self) -> tuple[str | None, str | None]:
+        """Equal for two entries that name the same data."""
+        return self.path, self.part
+
+    @property
+    def stored(self) -> str:
+        """What two tasks must agree on to share the dataset."""
+        return self.place + ("+versioned" if self.versioned else "")
+
+    @property
+    def files_to_load(self) -> "tuple[DatasetSpec, ...]":
+        """The local files that loading reads."""
+        return tuple(each for each in (self, *self.extra_files) if each.local)
