@@ -35,7 +35,7 @@ def asset(blueprint: Blueprint, uri: str) -> Call:
 
 
 def _assets(blueprint: Blueprint, plan: Plan, names: list[str]) -> list[Call]:
-    persisted = (plan.datasets[name] for name in names if plan.datasets[name].place != "memory")
+    persisted = (plan.datasets[name] for name in names if not plan.datasets[name].memory_class)
     uris = dict.fromkeys(asset_uri(dataset, plan.snapshot.package_name) for dataset in persisted)
     return [asset(blueprint, uri) for uri in uris]
 

@@ -92,7 +92,10 @@ class ImageCheck:
             {
                 dataset.path
                 for task in plan.tasks
-                for dataset in map(plan.datasets.__getitem__, task.inputs)
+                for read in map(plan.datasets.__getitem__, task.inputs)
+                # A store that its readers write to may start empty.
+                if not read.changed_by_readers
+                for dataset in read.files_to_load
                 if dataset.place == "data" and dataset.path
                 if not made.intersection([base_name(dataset.name), dataset.path])
                 if not any(sign in dataset.path for sign in (UNKNOWN, "*", "?", "[", "{"))

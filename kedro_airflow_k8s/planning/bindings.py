@@ -1,10 +1,12 @@
-"""Merges that hold in every mode: `group.NAME` tags, and nodes that confirm a dataset."""
+"""Merges that hold in every mode: `group.NAME` tags, `confirms`, and data in one process."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.names import base_name
-from kedro_airflow_k8s.planning.classify import tag_value
+from kedro_airflow_k8s.planning.classify import DEFAULT_TAG, tag_value
+from kedro_airflow_k8s.planning.in_process import SharedProcess
 from kedro_airflow_k8s.planning.partition import Partition
 
 
@@ -35,8 +37,7 @@ def merge_confirmers(partition: Partition) -> None:
             readers[base_name(name)].append(i)
     for i, node in enumerate(partition.nodes):
         for name in node.confirms:
-            groups = set(map(partition.graph.group_of, [i, *readers[base_name(name)]]))
-            members = sorted(groups | partition.graph.between(groups))
+            members = _with_those_between(partition, [i, *readers[base_name(name)]])
             if clash := _clash(partition, members):
                 raise PluginError(
                     f"The node '{node.name}' confirms '{name}', so it must share a task with the "
@@ -44,6 +45,39 @@ def merge_confirmers(partition: Partition) -> None:
                     "tags, or move `confirms` to the reader."
                 )
             partition.merge(members)
+
+
+def merge_process_users(partition: Partition, needs: Iterable[SharedProcess]) -> None:
+    """In a process of its own, a node would find the dataset empty."""
+    for need in needs:
+        members = _with_those_between(partition, (partition.numbers[n] for n in need.nodes))
+        if len(members) == 1:
+            continue
+        if clash := _clash(partition, members) or _spark_clash(partition, members):
+            raise PluginError(
+                f"The data of {some(need.datasets)} stays in the process that writes it, so the "
+                f"nodes {some(need.nodes)} and those in between must share a task, but {clash}. "
+                "Give them the same tags, or keep the data in a file or in shared storage. If it "
+                "is there already, say so in the catalog entry's `metadata`: "
+                "{kedro-airflow-k8s: {stored_in: shared}}."
+            )
+        partition.merge(members)
+
+
+def _with_those_between(partition: Partition, nodes: Iterable[int]) -> list[int]:
+    groups = set(map(partition.graph.group_of, nodes))
+    return sorted(groups | partition.graph.between(groups))
+
+
+def _spark_clash(partition: Partition, groups: list[int]) -> str | None:
+    spark = [group for group in groups if partition.traits[group].spark]
+    refusing = [g for g in groups if partition.traits[g].refuses_spark and g not in spark]
+    if partition.spark_in_pod or not (spark and refusing):
+        return None
+    return (
+        f"'{partition.label(spark[0])}' runs on Spark's back end, and "
+        f"'{partition.label(refusing[0])}' is tagged {DEFAULT_TAG}"
+    )
 
 
 def _clash(partition: Partition, groups: list[int]) -> str | None:

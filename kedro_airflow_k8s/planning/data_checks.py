@@ -29,12 +29,26 @@ def check_reach(plan: Plan, run: RunConfig) -> Iterator[Finding]:
     for task in plan.tasks:
         if not in_kubernetes(task, run):
             for name in sorted({*task.inputs, *task.outputs} - reported):
-                if plan.datasets[name].local:
+                dataset = plan.datasets[name]
+                # The archive that goes to the cluster has conf/ and the source, but not data/.
+                if files := [f for f in dataset.files_to_load if f is dataset or f.place == "data"]:
                     yield Finding(
                         f"The task '{task.id}' runs on {run.spark.type}, which cannot see the "
-                        f"local file of '{name}' ({plan.datasets[name].path}): {_SHARED}.",
+                        f"local file of '{name}' ({files[0].path}): {_SHARED}.",
                         fatal=True,
                     )
+
+
+def check_unknown_classes(plan: Plan, run: RunConfig) -> Iterator[Finding]:
+    unknown = [end for c in plan.crossings for end in (c.written, c.read) if end.unknown]
+    if unknown:
+        yield Finding(
+            f"The plugin cannot tell where {some((each.name for each in unknown), limit=20)} "
+            f"({some(each.type for each in unknown)}) keep their data, which other tasks read, "
+            "and assumes shared storage. Say where in each catalog entry, as in `metadata: "
+            "{kedro-airflow-k8s: {stored_in: shared}}`; the other places are `process`, and "
+            "`local` with a `path`. The class's `__init__` must accept `metadata`."
+        )
 
 
 def _obstacle(crossing: Crossing, ends: tuple[Task, Task], run: RunConfig) -> str | None:
@@ -114,6 +128,8 @@ def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
             read_first.update(d.content for d in outside if d.path and d.content not in written)
             for dataset in map(plan.datasets.__getitem__, node.outputs):
                 written.add(dataset.content)
+                if dataset.checkpoint and not dataset.partitioned:
+                    yield task, dataset.checkpoint, "keeps its checkpoint"
                 if dataset.appends:
                     yield task, dataset, "appends to a file"
                 elif dataset.content in read_first:
@@ -148,10 +164,11 @@ def check_inputs(plan: Plan, run: RunConfig) -> Iterator[Finding]:
     unfed, hidden = set(), set()
     for task in plan.tasks:
         for name in (name for name in task.inputs if base_name(name) not in produced):
-            place = plan.datasets[name].place
-            if place == "memory":
+            dataset = plan.datasets[name]
+            in_data = any(file.place == "data" for file in dataset.files_to_load)
+            if dataset.place == "memory":
                 unfed.add(name)
-            elif place == "data" and task.id in plan.volume.mounts:
+            elif in_data and task.id in plan.volume.mounts and not dataset.changed_by_readers:
                 hidden.add(name)
     if unfed:
         yield Finding(

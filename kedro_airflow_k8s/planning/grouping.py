@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from kedro_airflow_k8s.planning.bindings import merge_confirmers, merge_tagged
+from kedro_airflow_k8s.planning.bindings import merge_confirmers, merge_process_users, merge_tagged
 from kedro_airflow_k8s.planning.classify import Kind, Placement
+from kedro_airflow_k8s.planning.in_process import SharedProcess, shared_processes
 from kedro_airflow_k8s.planning.modes import MODES
 from kedro_airflow_k8s.planning.partition import Partition
 from kedro_airflow_k8s.project.snapshot import Graph, NodeSpec
@@ -25,16 +26,28 @@ class Group:
 
 
 def group_nodes(graph: Graph, mode: str, spark_in_pod: bool = True) -> list[Group]:
-    partition = Partition(graph, spark_in_pod)
-    merge_tagged(partition)
-    merge_confirmers(partition)
-    MODES[mode](partition)
+    # Where the mode keeps data in its process anyway, merging first could only change task ids.
+    partition = _partition(graph, mode, spark_in_pod, needs=[])
+    needs = shared_processes(graph)
+    if not all(partition.together(need.nodes) for need in needs):
+        partition = _partition(graph, mode, spark_in_pod, needs)
     return _freeze(partition, number_spark=mode != "none")
 
 
 def separate_nodes(graph: Graph) -> list[Group]:
     """A group for each node, whatever its tags say."""
     return _freeze(Partition(graph, spark_in_pod=True), number_spark=False)
+
+
+def _partition(
+    graph: Graph, mode: str, spark_in_pod: bool, needs: list[SharedProcess]
+) -> Partition:
+    partition = Partition(graph, spark_in_pod)
+    merge_tagged(partition)
+    merge_confirmers(partition)
+    merge_process_users(partition, needs)
+    MODES[mode](partition)
+    return partition
 
 
 def _freeze(partition: Partition, number_spark: bool) -> list[Group]:

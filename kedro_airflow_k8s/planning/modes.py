@@ -48,7 +48,8 @@ def memory(partition: Partition) -> None:
         (partition.producers[base_name(name)], i)
         for i, node in enumerate(partition.nodes)
         for name in node.inputs
-        if partition.datasets[name].place == "memory" and base_name(name) in partition.producers
+        if partition.datasets[name].place == "memory" or partition.datasets[name].memory_class
+        if base_name(name) in partition.producers
     ]
     count = 0
     while count != len(partition.traits):

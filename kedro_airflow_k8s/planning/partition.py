@@ -32,6 +32,7 @@ class Partition:
         order = topological_order(parents, {i: i for i in parents})
         number = {old: new for new, old in enumerate(order)}
         self.nodes = [graph.nodes[old] for old in order]
+        self.numbers = {node.name: i for i, node in enumerate(self.nodes)}
         self.producers = {base: number[old] for base, old in producers.items()}
         self.parents = [sorted((number[p] for p in parents[old]), reverse=True) for old in order]
         self.reasons = [spark_reason(node, graph.datasets) for node in self.nodes]
@@ -44,6 +45,9 @@ class Partition:
     def edges(self) -> list[tuple[int, int]]:
         """Edges between nodes, in an order that meets the inner edges of a detour first."""
         return [(parent, node) for node, own in enumerate(self.parents) for parent in own]
+
+    def together(self, node_names: Collection[str]) -> bool:
+        return len({self.graph.group_of(self.numbers[name]) for name in node_names}) == 1
 
     def site(self, group: int) -> Hashable:
         """Equal for groups that can share a task without either being moved elsewhere."""

@@ -14,11 +14,13 @@ from kedro_airflow_k8s.planning import (
     savepoints,
     shared_files,
     spark_checks,
+    spark_storage,
     state_checks,
     tracking,
     type_checks,
 )
 from kedro_airflow_k8s.planning.data import find_crossings, plan_volume
+from kedro_airflow_k8s.planning.file_locks import take_turns
 from kedro_airflow_k8s.planning.grouping import group_nodes
 from kedro_airflow_k8s.planning.ids import task_ids
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
@@ -28,6 +30,7 @@ Check = Callable[[Plan, RunConfig], Iterator[Finding]]
 
 _ALWAYS: tuple[Check, ...] = (
     data_checks.check_inputs,
+    data_checks.check_unknown_classes,
     shared_files.check_order,
     project_checks.check_hooks,
     type_checks.check_frames,
@@ -49,6 +52,7 @@ _ON_A_CLUSTER: tuple[Check, ...] = (
     state_checks.check_caches,
     spark_checks.check_ignored_keys,
     spark_checks.check_settings,
+    spark_storage.check_spark_storage,
     tracking.check_tracking,
     queues.check_queues,
     savepoints.check_savepoints,
@@ -71,6 +75,7 @@ def make_plan(snapshot: Snapshot, run: RunConfig, on_cluster: bool = True) -> Pl
     plan = Plan(snapshot, tasks, tuple(find_crossings(tasks, graph.datasets)))
     if on_cluster:
         plan = replace(plan, volume=plan_volume(plan, run))
+    plan = take_turns(plan, run, on_cluster)
     checks = (*_ALWAYS, *_ON_A_CLUSTER) if on_cluster else _ALWAYS
     findings = [finding for check in checks for finding in check(plan, run)]
     raise_together(heading, [finding.message for finding in findings if finding.fatal])

@@ -27,28 +27,37 @@ def overlaps(plan: Plan) -> Iterator[tuple[Use, Use]]:
     """A write, and another task's use of the same path, or of one above or below it."""
     uses: dict[str, list[Use]] = defaultdict(list)
     for task in plan.tasks:
-        for names, writes in ((task.outputs, True), (task.inputs, False)):
+        for names, is_output in ((task.outputs, True), (task.inputs, False)):
             for dataset in (plan.datasets[name] for name in names if plan.datasets[name].local):
                 fixed_part = re.sub(r"/[^/]*[*?].*", "", dataset.path or "")
+                writes = is_output or dataset.changed_by_readers
                 uses[fixed_part].append(Use(task.id, dataset, writes))
     for path, own in uses.items():
         above = [use for folder in PurePosixPath(path).parents for use in uses.get(str(folder), ())]
         for first, second in ((own, own), (own, above), (above, own)):
             for write in (use for use in first if use.writes):
-                name = base_name(write.dataset.name)
+                # Under one name, the pipeline shows an edge, unless it is a reader that writes.
+                name = None if write.dataset.changed_by_readers else base_name(write.dataset.name)
                 for other in second:
                     if other.task != write.task and base_name(other.dataset.name) != name:
                         yield write, other
 
 
+def _order_matters(write: Use, other: Use) -> bool:
+    one, two = write.dataset, other.dataset
+    take_turns = one.locked_file is not None
+    if take_turns and (other.writes or (one.table and two.table and one.table != two.table)):
+        return False
+    return not other.writes or bool(one.part and write.task < other.task)
+
+
 def check_order(plan: Plan, run: RunConfig) -> Iterator[Finding]:
-    pairs = [
-        (w, o) for w, o in overlaps(plan) if not o.writes or (w.dataset.part and w.task < o.task)
-    ]
+    pairs = [pair for pair in overlaps(plan) if _order_matters(*pair)]
     bit = {task.id: 1 << i for i, task in enumerate(plan.tasks)} if pairs else {}
     earlier: dict[str, int] = defaultdict(int)
     for task in plan.tasks if pairs else ():
-        for parent in task.upstream:
+        # Only the pipeline's own edges say which comes first; taking turns with a file does not.
+        for parent in (plan.tasks[position].id for position in task.group.parents):
             earlier[task.id] |= earlier[parent] | bit[parent]
     reported = set()
     for write, other in pairs:

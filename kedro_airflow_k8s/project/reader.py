@@ -31,6 +31,7 @@ from kedro_airflow_k8s.project.registry import (
     select_nodes,
 )
 from kedro_airflow_k8s.project.snapshot import Snapshot
+from kedro_airflow_k8s.project.spark_conf import read_spark_conf
 
 
 class Project:
@@ -95,6 +96,7 @@ class Project:
             resolvers=self._resolvers,
             mlflow=self._mlflow if has_plugin else None,
             lacks_kedro_mlflow=not has_plugin and self._has_mlflow_settings,
+            spark_conf=read_spark_conf(self._loader, graph),
         )
 
     def credentials(self) -> dict[str, Any]:
@@ -177,6 +179,8 @@ class Project:
             # Kedro's own use of OmegaConf raises it, and users can do nothing about it.
             warnings.filterwarnings("ignore", message="register_new_resolver")
             yield
+        except PluginError:
+            raise
         except (Exception, SystemExit) as error:
             raise PluginError(
                 f"{what} cannot be read: {cause_in(self.path, error)}. "

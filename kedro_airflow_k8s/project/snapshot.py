@@ -58,3 +58,5 @@ class Snapshot:
     """The project has kedro-mlflow's settings, but the package is not installed here."""
     mlflow: Mapping[str, Any] | None = None
     """The project's kedro-mlflow settings, if it has any and the package is installed."""
+    spark_conf: Mapping[str, object] = field(default_factory=dict)
+    """The project's spark.yml, if a dataset depends on how Spark is set up."""

@@ -50,9 +50,10 @@ def _local_inputs(graph: Graph, writers: list[Graph]) -> list[str]:
     written = {base_name(n) for each in writers for node in each.nodes for n in node.outputs}
     return [
         # Which file a run will read is not known yet, so the image gets all that could be it.
-        re.sub(f"{UNKNOWN}[^>]*>", "*", dataset.path)
+        re.sub(f"{UNKNOWN}[^>]*>", "*", file.path)
         for name, dataset in graph.datasets.items()
-        if dataset.place == "data" and dataset.path and base_name(name) not in written
+        for file in dataset.files_to_load
+        if file.place == "data" and file.path and base_name(name) not in written
     ]
 
 

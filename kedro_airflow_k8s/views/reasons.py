@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.classify import DEFAULT_TAG, tag_value
+from kedro_airflow_k8s.planning.file_locks import files_opened
+from kedro_airflow_k8s.planning.in_process import shared_processes
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.project.snapshot import NodeSpec
 
@@ -38,10 +40,15 @@ class Reasons:
                 if writer := writers.get(base_name(name)):
                     self._edges[node.name].append((writer, name))
                     self._edges[writer].append((node.name, name))
+        self._in_process: dict[str, set[str]] = defaultdict(set)
+        for need in shared_processes(plan.snapshot.graph):
+            for name in need.nodes:
+                self._in_process[name] |= need.datasets
+        # A task may also wait for its turn with a file, which is no reason to keep nodes apart.
+        self._parents = {t.id: [plan.tasks[i].id for i in t.group.parents] for t in plan.tasks}
         self._ancestors: dict[str, set[str]] = {}
-        for task in plan.tasks:
-            above = (self._ancestors[parent] for parent in task.upstream)
-            self._ancestors[task.id] = set(task.upstream).union(*above)
+        for task_id, parents in self._parents.items():
+            self._ancestors[task_id] = set(parents).union(*(self._ancestors[p] for p in parents))
 
     def of(self, node: NodeSpec) -> list[str]:
         task = self._task[node.name]
@@ -50,6 +57,7 @@ class Reasons:
             *_placement(node),
             *(list(self._bound(node, task)) or [self._grouped(node, task)]),
             *self._apart(node, task),
+            *self._turns(task),
         ]
 
     def _kind(self, node: NodeSpec) -> str:
@@ -65,10 +73,27 @@ class Reasons:
             yield f"Its tag group.{name} puts it in one task with every node that has that tag."
         if node.confirms:
             yield f"It confirms {some(node.confirms)}, so it must share a task with the readers."
+        if datasets := self._in_process.get(node.name):
+            yield (
+                f"The data of {some(datasets)} stays in the process that writes it, so the nodes "
+                "that use it share a task."
+            )
         read = set(map(base_name, node.inputs))
         for other in task.group.nodes:
             if other is not node and (names := read.intersection(map(base_name, other.confirms))):
                 yield f"It reads {some(names)}, so it must run with '{other.name}', which confirms."
+
+    def _turns(self, task: Task) -> Iterator[str]:
+        """Why the task waits for tasks that it reads nothing from."""
+        waits = set(task.upstream).difference(self._parents[task.id])
+        for other in (each for each in self._plan.tasks if each.id in waits) if waits else ():
+            own, theirs = (
+                {str(f.path) for f in files_opened(t, self._plan)} for t in (task, other)
+            )
+            yield (
+                f"Its task waits for {other.id}: both use {some(own & theirs)}, which only one "
+                "process may have open."
+            )
 
     def _grouped(self, node: NodeSpec, task: Task) -> str:
         setting = f"`grouping: {self._mode}`"
@@ -126,8 +151,8 @@ class Reasons:
         for node in (*one.group.nodes, *other.group.nodes):
             if name := tag_value(node, "group"):
                 return f"the task of the tag group.{name} takes in no other nodes"
-        first, last = (one, other) if one.id in other.upstream else (other, one)
-        if detour := [each for each in last.upstream if first.id in self._ancestors[each]]:
+        first, last = (one, other) if one.id in self._parents[other.id] else (other, one)
+        if detour := [each for each in self._parents[last.id] if first.id in self._ancestors[each]]:
             return (
                 f"{last.id} also waits for {some(detour)}, which waits for {first.id}, "
                 "so one task would wait for itself"

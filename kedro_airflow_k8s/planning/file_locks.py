@@ -1,0 +1,46 @@
+"""Makes tasks take turns with a file that only one process may have open, such as DuckDB's.
+
+They are ordered rather than merged, so each keeps its id and its resources.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.planning.data import mounted_elsewhere
+from kedro_airflow_k8s.planning.plan import Plan, Task
+
+
+def take_turns(plan: Plan, run: RunConfig, on_cluster: bool) -> Plan:
+    """Make each task wait for the last one before it that opens the same file."""
+    locked = {d.locked_file.path for d in plan.datasets.values() if d.locked_file}
+    if not locked:
+        return plan
+    last_user: dict[str | None, str] = {}
+    earlier: dict[str, set[str]] = defaultdict(set)
+    tasks = []
+    for task in plan.tasks:
+        upstream = list(task.upstream)
+        earlier[task.id].update(upstream, *(earlier[parent] for parent in upstream))
+        for file in files_opened(task, plan):
+            if file.path in locked and (not on_cluster or _on_a_volume(file, task, plan, run)):
+                previous = last_user.get(file.path, task.id)
+                if previous != task.id and previous not in earlier[task.id]:
+                    upstream.append(previous)
+                    earlier[task.id] |= {previous, *earlier[previous]}
+                last_user[file.path] = task.id
+        tasks.append(replace(task, upstream=tuple(upstream)))
+    return replace(plan, tasks=tuple(tasks))
+
+
+def files_opened(task: Task, plan: Plan) -> list[DatasetSpec]:
+    """The task's local files. Even a read-only connection keeps a writer out."""
+    datasets = [plan.datasets[name] for name in (*task.inputs, *task.outputs)]
+    return [file for each in datasets for file in (each, each.locked_file) if file and file.local]
+
+
+def _on_a_volume(file: DatasetSpec, task: Task, plan: Plan, run: RunConfig) -> bool:
+    """Otherwise the pod has a copy of its own, from the image."""
+    on_the_runs = file.place == "data" and task.id in plan.volume.mounts
+    return on_the_runs or mounted_elsewhere(file, task, run) is not None
