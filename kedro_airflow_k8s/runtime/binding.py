@@ -43,6 +43,7 @@ class Binding:
     ) -> None:
         self._payload = payload
         self._task = payload.task
+        self._is_from_release_one = not payload.project.node_hashes
         self._project = project
         self._optional_store = store
         self._catalog = catalog
@@ -116,8 +117,8 @@ class Binding:
 
     def _check(self, dataset: DatasetSpec, stored: str) -> None:
         place, _, versioned = stored.partition("+")
-        # Release 1.0 missed the classes that version themselves, and its DAGs name no nodes.
-        missed = dataset.versioned and not self._payload.project.node_hashes
+        # Release 1.0 missed the classes that version themselves.
+        missed = dataset.versioned and self._is_from_release_one
         if self._is_within_reach(dataset, place) and (
             missed or dataset.versioned == bool(versioned)
         ):
@@ -132,17 +133,17 @@ class Binding:
 
     def _is_within_reach(self, dataset: DatasetSpec, planned: str) -> bool:
         """Whether other tasks find the dataset, given the place that the plan assumed."""
-        if dataset.place == planned:
+        if dataset.place == planned or "memory" in (dataset.place, planned):
+            return dataset.place == planned
+        if dataset.place != "process" and self._payload.run.local:
+            # On one machine, a persisted dataset is within reach wherever it is.
             return True
-        if "memory" in (dataset.place, planned) or dataset.place == "process":
+        if not self._is_from_release_one:
             return False
-        # On one machine, a persisted dataset is within reach wherever it is.
-        if self._payload.run.local:
-            return True
-        # Release 1.0 took some mounted paths for shared storage, and the reverse.
-        mounted = is_on_a_mount(self._project / (dataset.path or ""))
-        is_older = not self._payload.project.node_hashes
-        return is_older and (mounted if dataset.local else planned == "local")
+        # That release described some datasets otherwise. Their files must be on a volume.
+        if dataset.local:
+            return is_on_a_mount(self._project / (dataset.path or ""))
+        return planned == "local" or (planned, dataset.place) == ("data", "process")
 
     def _receive(self, dataset: DatasetSpec, stored: str, written_as: str) -> bool:
         """Point the catalog at what another task wrote. Returns whether that is there."""
@@ -154,7 +155,7 @@ class Binding:
                 pin_version(self._catalog, dataset.name, version)
             return bool(version) or stored != dataset.stored
         path = dataset.path or ""
-        may_be_empty = dataset.partitioned or "*" in path
+        may_be_empty = dataset.partitioned or dataset.path_is_guessed or "*" in path
         return not dataset.local or may_be_empty or (self._project / path).exists()
 
     def _hand_off(self, name: str) -> HandoffDataset:
