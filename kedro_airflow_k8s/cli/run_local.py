@@ -1,8 +1,8 @@
 """`run-local`."""
 
 import os
-import signal
-import sys
+from collections.abc import Sequence
+from datetime import datetime, timezone
 
 import click
 
@@ -10,8 +10,23 @@ from kedro_airflow_k8s.cli.cache import cache_option, check_run_options, to_outp
 from kedro_airflow_k8s.cli.invocation import Invocation, params_option, project_options
 from kedro_airflow_k8s.cli.output import results, warn
 from kedro_airflow_k8s.cli.params import parse_params
+from kedro_airflow_k8s.config import ConfigError, PluginConfig
+from kedro_airflow_k8s.config.files import MissingSettings
+from kedro_airflow_k8s.local.airflow_values import AirflowValues, airflow_values
+from kedro_airflow_k8s.local.processes import unwinding_on_signals
 from kedro_airflow_k8s.local.progress import Progress
-from kedro_airflow_k8s.local.runner import LocalRun, run_plan
+from kedro_airflow_k8s.local.runner import LocalRun, in_the_project, run_plan
+
+
+def values_for_this_run(invocation: Invocation, params: Sequence[str]) -> AirflowValues:
+    """What Airflow would give a run that is triggered now, with `--params` laid over it."""
+    overrides = parse_params(params)
+    try:
+        config = invocation.config
+    except (ConfigError, MissingSettings):
+        # A local run needs no settings file, and planning reports the mistakes in one.
+        config = PluginConfig()
+    return airflow_values(config, overrides, datetime.now(timezone.utc))
 
 
 @click.command("run-local")
@@ -34,19 +49,19 @@ def run_local(
     cache: bool | None,
     to_outputs: list[str],
 ) -> None:
-    """Run the plan on this machine, a process a task. Needs no Airflow and no cluster."""
-    overrides = parse_params(params)
+    """Run the plan on this machine, each task in its own process. Needs no Airflow or cluster."""
+    values = values_for_this_run(invocation, params)
     plan, config = invocation.compiler.preview(invocation.pipeline, on_cluster=False)
     run = config.run_config
     check_run_options(plan, run, cache, to_outputs)
-    warn(plan.warnings)
+    warn([*plan.warnings, *values.warnings])
     options = LocalRun(
         workers=max_workers or os.cpu_count() or 1,
-        params=overrides,
+        params=values.params,
         cache=run.caching.enabled if cache is None else cache,
         to_outputs=to_outputs,
     )
-    # Unwinding ends the tasks' processes and deletes the hand-offs.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with Progress([task.id for task in plan.tasks], results(), verbose) as progress:
-        run_plan(plan, run, invocation.compiler.project.path, options, progress)
+    prepare = in_the_project(plan, run, invocation.compiler.project.path, values.variables)
+    tasks = [task.id for task in plan.tasks]
+    with unwinding_on_signals(), Progress(tasks, results(), verbose) as progress:
+        run_plan(plan, run, prepare, options, progress)

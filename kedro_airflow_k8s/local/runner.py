@@ -4,16 +4,17 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.config.model import DEFAULT
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.local.processes import Processes
+from kedro_airflow_k8s.local.processes import Launch, Prepare, Processes
 from kedro_airflow_k8s.local.progress import Progress
 from kedro_airflow_k8s.planning.orders import project_spec, task_specs
 from kedro_airflow_k8s.planning.plan import Plan
@@ -24,18 +25,44 @@ from kedro_airflow_k8s.runtime.spec import Payload, RunSpec, TaskSpec
 @dataclass(frozen=True)
 class LocalRun:
     workers: int
-    params: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, object] = field(default_factory=dict)
     cache: bool = False
     to_outputs: Sequence[str] = ()
 
 
+class TasksFailed(PluginError):
+    def __init__(self, message: str, tasks: Sequence[str]) -> None:
+        super().__init__(message)
+        self.tasks = tasks
+
+
+def profile_variables(plan: Plan, run: RunConfig) -> dict[str, dict[str, str]]:
+    """For each task, the `env` of its profile."""
+    return {task.id: run.profiles[task.group.placement.profile].env for task in plan.tasks}
+
+
+def in_the_project(
+    plan: Plan, run: RunConfig, project: Path, from_airflow: Mapping[str, str]
+) -> Prepare:
+    """Tasks share the project's folder and this shell's variables, as with `kedro run`."""
+    own = profile_variables(plan, run)
+
+    def prepare(payload: Payload) -> nullcontext[Launch]:
+        # The check for savepoints is in no plan, and runs with the default profile.
+        profile = own.get(payload.task.id, run.profiles[DEFAULT].env)
+        variables = {**os.environ, **profile, **from_airflow}
+        return nullcontext(Launch.of_task(payload, project, variables))
+
+    return prepare
+
+
 def run_plan(
-    plan: Plan, run: RunConfig, project: Path, options: LocalRun, progress: Progress
+    plan: Plan, run: RunConfig, prepare: Prepare, options: LocalRun, progress: Progress
 ) -> None:
-    """Local files stay in the project's folder, as with `kedro run`. Hand-offs are temporary."""
+    """Run every task where `prepare` puts it. Hand-offs are temporary."""
     shared = replace(project_spec(plan, run), tasks=0)
     specs = {task: replace(spec, remote=False) for task, spec in task_specs(plan, run).items()}
-    processes = Processes(project, progress)
+    processes = Processes(prepare, progress)
     with (
         tempfile.TemporaryDirectory(prefix="kedro-airflow-k8s-") as store,
         ThreadPoolExecutor(options.workers) as pool,
@@ -66,9 +93,10 @@ def run_plan(
     if failed:
         no_java = not (shutil.which("java") or os.environ.get("JAVA_HOME"))
         hint = no_java and any(specs[task].spark for task in failed)
-        raise PluginError(
+        raise TasksFailed(
             f"The run failed in {some(failed)}; the output is above."
-            + (" Spark needs Java 17, and none is on PATH." if hint else "")
+            + (" Spark needs Java 17, and none is on PATH." if hint else ""),
+            failed,
         )
 
 

@@ -1,0 +1,89 @@
+"""Stands in for what Airflow gives a run: its macros and its Variables."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import reduce
+
+from jinja2 import Environment, StrictUndefined
+
+from kedro_airflow_k8s.compiler import dag_id
+from kedro_airflow_k8s.config import PluginConfig
+from kedro_airflow_k8s.config.files import deep_merge
+from kedro_airflow_k8s.config.scheduling import MACROS
+
+
+@dataclass(frozen=True)
+class AirflowValues:
+    params: dict[str, object]
+    """Macros, then Variables, then `--params`, each laid over the one before."""
+    variables: dict[str, str]
+    """The environment variables that `env_vars` names."""
+    warnings: list[str]
+
+
+def airflow_values(
+    config: PluginConfig, overrides: Mapping[str, object], moment: datetime
+) -> AirflowValues:
+    """The values of a run that is triggered at `moment`."""
+    run = config.run_config
+    params: dict[str, object] = {name: _macro(name, config, moment) for name in run.macro_params}
+    variables, warnings = {}, []
+    for name in run.variables_params:
+        if (value := os.environ.get(_variable_name(name))) is not None:
+            params = deep_merge(params, _nested(name, value))
+        elif not _has(overrides, name):
+            warnings.append(
+                f"The parameter '{name}' comes from an Airflow Variable (variables_params), which "
+                f"a run on this machine cannot read. Pass --params {name}=VALUE, or set "
+                f"{_variable_name(name)}. Without it, the project's own value is used."
+            )
+    for name in run.env_vars:
+        if (value := os.environ.get(name, os.environ.get(_variable_name(name)))) is not None:
+            variables[name] = value
+        else:
+            warnings.append(
+                f"The environment variable {name} comes from an Airflow Variable (env_vars), "
+                f"which a run on this machine cannot read. Set {name} in this shell."
+            )
+    return AirflowValues(deep_merge(params, dict(overrides)), variables, warnings)
+
+
+def _macro(name: str, config: PluginConfig, moment: datetime) -> str:
+    run = config.run_config
+    dag = dag_id(config) if run.run_name or run.experiment_name else "local"
+    jinja = Environment(undefined=StrictUndefined)
+    jinja.filters |= {"ds": "{:%Y-%m-%d}".format, "ds_nodash": "{:%Y%m%d}".format}
+    context = {
+        **dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"), moment),
+        # No run came before this one.
+        **{macro: None for macro in MACROS if macro.startswith("prev_")},
+        "ds": f"{moment:%Y-%m-%d}",
+        "ds_nodash": f"{moment:%Y%m%d}",
+        "ts": moment.isoformat(),
+        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
+        "ts_nodash_with_tz": re.sub("[-:]", "", moment.isoformat()),
+        "run_id": f"manual__{moment.isoformat()}",
+        "task_instance_key_str": f"{dag}__local__{moment:%Y%m%d}",
+        "macros": {"ds_add": lambda day, days: str(date.fromisoformat(day) + timedelta(days))},
+    }
+    return jinja.from_string("{{ " + MACROS[name] + " }}").render(context)
+
+
+def _variable_name(name: str) -> str:
+    """Airflow itself reads a Variable from an environment variable of this name."""
+    return f"AIRFLOW_VAR_{name.upper()}"
+
+
+def _nested(dotted: str, value: object) -> dict[str, object]:
+    first, *rest = dotted.split(".")
+    return {first: reduce(lambda inner, key: {key: inner}, reversed(rest), value)}
+
+
+def _has(params: object, dotted: str) -> bool:
+    first, _, rest = dotted.partition(".")
+    return (
+        isinstance(params, Mapping) and first in params and (not rest or _has(params[first], rest))
+    )
