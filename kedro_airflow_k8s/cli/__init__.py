@@ -18,6 +18,7 @@ _COMMANDS = {
     "plan": "plan:plan",
     "compile": "compile:compile_dag",
     "run-local": "run_local:run_local",
+    "verify": "verify:verify",
     "doctor": "doctor:doctor",
     "upload-pipeline": "deploy:upload_pipeline",
     "schedule": "deploy:schedule",

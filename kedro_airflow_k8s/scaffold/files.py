@@ -72,18 +72,25 @@ def docker_files(project: Project, survey: Survey, plugin: PluginSource) -> File
     packages = ["git"] if (plugin.url or "").startswith("git+") else []
     packages += ["openssh-client"] if (plugin.url or "").startswith("git+ssh") else []
     packages += ["openjdk-17-jre-headless", "procps"] if survey.needs_java else []
-    shared = {"conf": project.relative_conf_source, "local_env": project.default_env}
     recipe = _render(
         "init_dockerfile",
         command=build_command(plugin, "IMAGE"),
         packages=packages,
         plugin=plugin,
         survey=survey,
-        **shared,
+        **_conf_folders(project),
     )
-    inputs = [path for path in survey.local_inputs if not path.startswith("data/01_raw/")]
-    ignored = _render("init_dockerignore", inputs=inputs, **shared)
+    ignored = dockerignore(project, survey)
     return {project.path / "Dockerfile": recipe, project.path / ".dockerignore": ignored}
+
+
+def dockerignore(project: Project, survey: Survey) -> str:
+    inputs = [path for path in survey.local_inputs if not path.startswith("data/01_raw/")]
+    return _render("init_dockerignore", inputs=inputs, **_conf_folders(project))
+
+
+def _conf_folders(project: Project) -> dict[str, str]:
+    return {"conf": project.relative_conf_source, "local_env": project.default_env}
 
 
 def workflow_files(project: Project, survey: Survey, plugin: PluginSource) -> Files:

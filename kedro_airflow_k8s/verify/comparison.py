@@ -1,0 +1,83 @@
+"""Compares the journals of two runs node by node, and tells new differences from inherited ones."""
+
+from dataclasses import dataclass, field
+
+from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.verify.differences import Difference
+from kedro_airflow_k8s.verify.journal import Journal, Value
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A difference that begins at this node: it does not follow from one in an earlier output."""
+
+    value: Value
+    """As the first `kedro run` had it."""
+    difference: Difference
+    spark_order: bool = False
+    """Only the order of rows from Spark differs, and Spark promises none."""
+    matters: bool = True
+    """False for an input that differs, of a node whose outputs are the same even so."""
+
+    def overlaps(self, other: "Mismatch") -> bool:
+        parts = zip(self.difference.part, other.difference.part, strict=False)
+        return self.value == other.value and all(one == two for one, two in parts)
+
+
+@dataclass
+class NodeResult:
+    mismatches: list[Mismatch] = field(default_factory=list)
+    inherited: list[str] = field(default_factory=list)
+    """Outputs that differ while an input does too, and so say nothing about the node."""
+
+
+def compare(expected: Journal, actual: Journal) -> dict[str, NodeResult]:
+    """The nodes that both runs reached, in the order of `expected`."""
+    results = {}
+    differing: set[str] = set()
+    from_spark: set[str] = set()
+    reached = set(actual.nodes("started"))
+    for node in filter(reached.__contains__, expected.nodes()):
+        inputs = _differing(expected, expected.inputs.get(node, {}), actual.inputs.get(node, {}))
+        saved = actual.outputs.get(node, {})
+        outputs = _differing(expected, expected.outputs.get(node, {}), saved)
+        harmless = bool(saved) and not outputs and not any(v.caveat for v in saved.values())
+        result = results[node] = NodeResult()
+        replaced = {name for name, value in actual.inputs.get(node, {}).items() if value.replaced}
+        for value, found in inputs.items():
+            name = base_name(value.dataset)
+            if name not in differing:
+                matters = not harmless or value.dataset in replaced
+                result.mismatches += _mismatches(value, found, name in from_spark, matters)
+        reads_spark = any(value.spark for value in expected.inputs.get(node, {}).values())
+        for value, found in outputs.items():
+            differing.add(base_name(value.dataset))
+            if any(each.dataset not in replaced for each in inputs):
+                result.inherited.append(value.dataset)
+            else:
+                result.mismatches += _mismatches(value, found, reads_spark, True)
+        for name, value in saved.items():
+            first = expected.outputs.get(node, {}).get(name)
+            if value.spark:
+                from_spark.add(base_name(name))
+            if first and first.persisted and not value.persisted:
+                result.mismatches.append(Mismatch(first, NOT_SAVED))
+    return results
+
+
+NOT_SAVED = Difference(("(place)",), "`kedro run` saves it, and the plan only has it in memory")
+
+
+def _differing(
+    journal: Journal, expected: dict[str, Value], actual: dict[str, Value]
+) -> dict[Value, list[Difference]]:
+    found = {
+        v: journal.differences(v, actual[name]) for name, v in expected.items() if name in actual
+    }
+    return {value: differences for value, differences in found.items() if differences}
+
+
+def _mismatches(
+    value: Value, found: list[Difference], spark: bool, matters: bool
+) -> list[Mismatch]:
+    return [Mismatch(value, each, spark and each.only_order, matters) for each in found]

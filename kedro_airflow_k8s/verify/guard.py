@@ -1,0 +1,110 @@
+"""Keeps a watched process from writing to the real project, or outside its scratch copy."""
+
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NoReturn
+
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.verify.journal import Event, Instructions, Journal
+
+ALLOW = "Pass --allow-writes to let every run of `verify` write there"
+
+
+def is_within(path: str, *folders: str) -> bool:
+    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+
+
+def python_folders() -> list[str]:
+    """Where Python is installed, which may be inside the project."""
+    return [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)]
+
+
+class Guard:
+    """Paths are real paths: absolute, with links followed."""
+
+    def __init__(self, instructions: Instructions, journal: Journal) -> None:
+        self._given = instructions
+        self._journal = journal
+        home = os.path.realpath(Path.home())
+        # Libraries keep their caches in these.
+        self._caches = (f"{home}/.", f"{home}/Library/Caches/", "/dev/", "/proc/")
+        self._python = [
+            each for each in python_folders() if not is_within(self._given.project, each)
+        ]
+
+    def check_datasets(self, written: Iterable[DatasetSpec]) -> None:
+        """Refuse all of the datasets that lie out of bounds at once, before any is written."""
+        in_project, outside = [], []
+        for dataset in written:
+            where = f"'{dataset.name}' ({dataset.path or dataset.type})"
+            path = os.path.realpath(Path(self._given.copy, dataset.path or ""))
+            if dataset.local and self._in_project(path):
+                in_project.append(where)
+            elif not self.is_scratch(dataset):
+                outside.append(where)
+        if in_project:
+            self._refuse_project(", ".join(in_project))
+        if outside and not self._given.allow_writes:
+            self._refuse(
+                f"{', '.join(outside)} would be written to shared storage or outside the scratch "
+                f"copy. {ALLOW}, or choose an environment (-e) that has local paths."
+            )
+
+    def is_scratch(self, dataset: DatasetSpec) -> bool:
+        path = os.path.realpath(Path(self._given.copy, dataset.path or ""))
+        return dataset.place != "shared" and (
+            not dataset.local or is_within(path, *self._given.writable)
+        )
+
+    def check_write(self, path: str) -> None:
+        if is_within(path, *self._given.writable, *self._python) or "__pycache__" in path:
+            return
+        if self._in_project(path):
+            self._refuse_project(path)
+        if not (self._given.allow_writes or path.startswith(self._caches)):
+            self._refuse(f"{path} would be written, which is outside the scratch copy. {ALLOW}.")
+
+    def check_read(self, path: str) -> None:
+        # Another package of the project may be installed from its folder, as it is in the image.
+        if (
+            self._given.hides_project
+            and self._in_project(path)
+            and not path.endswith((".py", ".pyc", ".so"))
+        ):
+            raise FileNotFoundError(
+                errno.ENOENT, "A pod has no such path; make it relative to the project", path
+            )
+
+    def check_connection(self) -> None:
+        """Any part of a project can name an MLflow server, so look at who is connecting."""
+        if not self._given.allow_writes and _called_by_mlflow():
+            self._refuse(f"MLflow would log to a server. {ALLOW}, or track in a local folder.")
+
+    def check_database(self, path: str) -> None:
+        if _called_by_mlflow():
+            self.check_write(path)
+
+    def _in_project(self, path: str) -> bool:
+        elsewhere = (*self._given.writable, *self._python)
+        return is_within(path, self._given.project) and not is_within(path, *elsewhere)
+
+    def _refuse_project(self, what: str) -> NoReturn:
+        self._refuse(
+            f"{what} would be written inside the real project, which `verify` never changes. "
+            "Make the path relative to the project, as a pod needs it too."
+        )
+
+    def _refuse(self, message: str) -> NoReturn:
+        self._journal.add(Event("refused", "", message))
+        # An OSError would be retried.
+        raise PluginError(message)
+
+
+def _called_by_mlflow() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return "mlflow" in sys.modules and any(name.startswith("mlflow.store.") for name in modules)

@@ -1,0 +1,94 @@
+"""Decides which runs are needed to tell a fault of splitting from a node that varies by itself."""
+
+from dataclasses import dataclass, field
+
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.verify.comparison import Mismatch, NodeResult, compare
+from kedro_airflow_k8s.verify.journal import Journal
+from kedro_airflow_k8s.verify.sides import Outcome, Sides
+
+_REPEATS = 2
+
+
+@dataclass
+class Inquiry:
+    """What the runs so far have shown."""
+
+    kedro_run: Journal
+    plan: Outcome
+    results: dict[str, NodeResult]
+    varying: list[Mismatch] = field(default_factory=list)
+    """Where `kedro run` differs from itself."""
+    repeats: list[Outcome] = field(default_factory=list)
+    second_look: list[str] = field(default_factory=list)
+    """Outputs that differed, and were compared again with the inputs of `kedro run`."""
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        return [each for result in self.results.values() for each in result.mismatches]
+
+    @property
+    def faults(self) -> list[Mismatch]:
+        """In the order in which `kedro run` met them."""
+        return [each for each in self.mismatches if self._is_fault(each)]
+
+    def varies(self, mismatch: Mismatch) -> bool:
+        return any(map(mismatch.overlaps, self.varying))
+
+    def may_hide_a_fault(self) -> bool:
+        """Whether a node before the first known fault had other inputs, for a harmless reason."""
+        for result in self.results.values():
+            if any(map(self._is_fault, result.mismatches)):
+                return False
+            if result.inherited:
+                return True
+        return False
+
+    def _is_fault(self, mismatch: Mismatch) -> bool:
+        return mismatch.matters and not mismatch.spark_order and not self.varies(mismatch)
+
+
+def inquire(sides: Sides, plan: Plan) -> Inquiry:
+    first = sides.kedro_run("Running `kedro run` in a scratch copy.", first=True)
+    _check_complete(first, plan)
+    split = sides.plan("Running the plan, each task with the files and variables of its pod.")
+    inquiry = Inquiry(first.journal, split, compare(first.journal, split.journal))
+    _repeat_while_in_doubt(sides, inquiry)
+    if inquiry.may_hide_a_fault():
+        again = sides.plan(
+            "Running the plan again, and giving each node the inputs that it had in `kedro run`.",
+            inputs_from=first.journal,
+        )
+        for node, result in compare(first.journal, again.journal).items():
+            before = inquiry.results.get(node, NodeResult()).inherited
+            if before and set(before) <= again.journal.outputs.get(node, {}).keys():
+                inquiry.results[node] = result
+                inquiry.second_look += [name for name in before if name not in result.inherited]
+        _repeat_while_in_doubt(sides, inquiry)
+    return inquiry
+
+
+def _repeat_while_in_doubt(sides: Sides, inquiry: Inquiry) -> None:
+    repeats = inquiry.repeats
+    while inquiry.faults and len(repeats) < _REPEATS:
+        # An input of the first run may be of no use in another, as a temporary file's name is not.
+        inputs_from = None if repeats and repeats[-1].failed else inquiry.kedro_run
+        heading = "Something differs. Repeating `kedro run`, to see whether it differs from itself."
+        repeats.append(sides.kedro_run(heading, inputs_from=inputs_from))
+        for result in compare(inquiry.kedro_run, repeats[-1].journal).values():
+            inquiry.varying += result.mismatches
+
+
+def _check_complete(outcome: Outcome, plan: Plan) -> None:
+    if outcome.failed:
+        raise PluginError(
+            "`kedro run` failed in a scratch copy of the project, so the plan was not run. Its "
+            "output is above. Mend that first."
+        )
+    if not (ran := outcome.journal.nodes()) or set(outcome.journal.nodes("started")) - set(ran):
+        missing = {node.name for node in plan.snapshot.graph.nodes} - set(ran)
+        raise PluginError(
+            f"`kedro run` ended without running {some(missing)} to the end, so there is nothing to "
+            "compare the plan with. Look for a sys.exit() in a node or hook; -v shows its output."
+        )

@@ -1,0 +1,219 @@
+"""Copies the project: all of it for `kedro run`, and for each task what its pod would have.
+
+Runs and tasks take turns in one folder, so a path is the same in all of them, as it is in pods.
+"""
+
+import os
+import posixpath
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER
+from kedro_airflow_k8s.names import base_name, digest
+from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.project.files import ignore_file, image_files
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.scaffold.files import dockerignore
+from kedro_airflow_k8s.scaffold.survey import survey
+
+# MLflow's local records hold absolute paths, which lead back to the real project.
+_NEVER_COPIED = {".git", "__pycache__", "node_modules", "mlruns", "mlflow.db"}
+
+
+class Scratch:
+    """Paths of the project's files are relative to it, and a folder's ends in `/`."""
+
+    def __init__(self, root: Path, project: Project, plan: Plan, run: RunConfig) -> None:
+        self.root = root
+        self._project = project
+        self._plan = plan
+        self._run = run
+        # Under the project's whole path, so that a path that starts with .. stays in the scratch.
+        self.copy = root / "disk" / project.path.relative_to("/")
+        self.home = root / "disk" / "~"
+        self.temporary = root / "tmp"
+
+    @contextmanager
+    def whole_project(self) -> Iterator[None]:
+        with self._disk():
+            with self._copying():
+                self._copy(self._all_files, self.copy, keep_links=True)
+                self._finish()
+                self._link_inputs_beside_the_project()
+            yield
+
+    @contextmanager
+    def pod(self, task: Task) -> Iterator[None]:
+        with self._disk():
+            with self._copying():
+                mounts = dict(self._mounts(task))
+                hidden = tuple(f"{folder}/" for folder in mounts)
+                own = [path for path in self._image if not f"{path}/".startswith(hidden)]
+                self._copy(own, self.copy, keep_links=True)
+                for folder, volume in sorted(mounts.items()):
+                    _link(self.copy / folder, volume)
+                self._finish()
+            yield
+
+    def clear_volumes(self) -> None:
+        _remove(self.root / "volumes")
+
+    def files_that_pods_lack(self, task: Task) -> list[str]:
+        """Those that are not empty."""
+        present = set(self._image)
+        if task.id in self._plan.volume.mounts:
+            present = {path for path in present if not path.startswith(f"{DATA_FOLDER}/")}
+            present.update(self._on_the_run_volume)
+        files = (path for path in self._all_files if path not in present and path[-1] != "/")
+        return [path for path in files if _size(self._project.path / path)]
+
+    @cached_property
+    def _all_files(self) -> list[str]:
+        return list(self._walk("", (self._project.path,)))
+
+    def _walk(self, folder: str, above: tuple[Path, ...]) -> Iterator[str]:
+        """A link that leaves the project is followed, so that no write can pass through it."""
+        for path in sorted((self._project.path / folder).iterdir()):
+            name, real = folder + path.name, Path(os.path.realpath(path))
+            if path.name in _NEVER_COPIED or not os.access(path, os.R_OK):
+                continue
+            if path.is_file() or self._is_inner_link(path):
+                yield name
+            elif path.is_dir() and not (
+                any(each.is_relative_to(real) for each in above)
+                or real == self.root
+                or any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+            ):
+                yield f"{name}/"
+                yield from self._walk(f"{name}/", (*above, real))
+
+    @cached_property
+    def _image(self) -> list[str]:
+        """Docker copies a link as it is, so one that leaves the project leads nowhere."""
+        project = self._project
+        file = ignore_file(project.path)
+        rules = (
+            file.read_text("utf-8", "replace") if file else dockerignore(project, survey(project))
+        )
+        listed = set(image_files(project.path, rules))
+
+        def is_there(name: str) -> bool:
+            path = project.path / name
+            relative = self._is_inner_link(path) and not path.readlink().is_absolute()
+            return name in listed and (relative or not path.is_symlink())
+
+        return list(filter(is_there, self._all_files))
+
+    @cached_property
+    def _on_the_run_volume(self) -> list[str]:
+        volume = self._run.volume
+        # A lasting claim holds what earlier runs left, and so does the project's own data folder.
+        files = (
+            self._all_files if volume.existing_claim else [] if volume.skip_init else self._image
+        )
+        return [path for path in files if path.startswith(f"{DATA_FOLDER}/")]
+
+    def _mounts(self, task: Task) -> Iterator[tuple[str, Path]]:
+        """The project's folders at which the task mounts a volume, and what stands in for each."""
+        if task.id in self._plan.volume.mounts:
+            yield DATA_FOLDER, self._volume("", DATA_FOLDER, self._on_the_run_volume)
+        profile = self._run.profiles[task.group.placement.profile]
+        lasting = {each.get("name") for each in profile.volumes if "emptyDir" not in each}
+        for mount in profile.volume_mounts:
+            in_image = posixpath.dirname(self._run.volume.mount_path)
+            folder = posixpath.relpath(str(mount.get("mountPath")), in_image)
+            is_folder = not (self._project.path / folder).is_file()
+            if mount.get("name") in lasting and is_folder and not folder.startswith("."):
+                files = [path for path in self._all_files if path.startswith(f"{folder}/")]
+                yield folder, self._volume(str(mount.get("name")), folder, files)
+
+    def _volume(self, name: str, folder: str, files: Iterable[str]) -> Path:
+        volume = self.root / "volumes" / digest([name, folder])
+        if not volume.exists():
+            (volume / folder).mkdir(parents=True)
+            self._copy(files, volume, keep_links=False)
+        return volume / folder
+
+    def _copy(self, names: Iterable[str], target: Path, keep_links: bool) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            source, copy = self._project.path / name, target / name
+            if name.endswith("/"):
+                copy.mkdir(parents=True, exist_ok=True)
+            elif self._is_inner_link(source) and (keep_links or source.is_dir()):
+                copy.symlink_to(self.copy / source.resolve().relative_to(self._project.path))
+            else:
+                shutil.copy2(source, copy)
+
+    def _is_inner_link(self, path: Path) -> bool:
+        return path.is_symlink() and Path(os.path.realpath(path)).is_relative_to(self._project.path)
+
+    def _finish(self) -> None:
+        """Kedro needs these folders, and the Dockerfile that `init` writes makes them too."""
+        conf = self.copy / self._project.relative_conf_source
+        wanted = [self.copy / DATA_FOLDER]
+        if conf.is_relative_to(self.copy) and conf.is_dir():
+            wanted.append(conf / self._project.default_env)
+        for folder in wanted:
+            if not folder.is_symlink():
+                folder.mkdir(exist_ok=True)
+
+    def _link_inputs_beside_the_project(self) -> None:
+        written = self._plan.written
+        for name, dataset in self._plan.datasets.items():
+            path = dataset.path or ""
+            link = Path(os.path.normpath(self.copy / path))
+            beside = path.startswith("../") and link.parent.resolve().is_relative_to(self.root)
+            if beside and base_name(name) not in written and not os.path.lexists(link):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self._project.path / path)
+
+    @contextmanager
+    def _disk(self) -> Iterator[None]:
+        for folder in (self.home, self.temporary):
+            folder.mkdir(parents=True)
+        try:
+            yield
+        finally:
+            _remove(self.root / "disk")
+            _remove(self.temporary)
+
+    @contextmanager
+    def _copying(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise PluginError(
+                f"The project cannot be copied to {self.root}: {error}. If space is short, set "
+                "TMPDIR to a folder with room for the project and its data."
+            ) from None
+
+
+@contextmanager
+def scratch_for(project: Project, plan: Plan, run: RunConfig) -> Iterator[Scratch]:
+    with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as root:
+        yield Scratch(Path(root).resolve(), project, plan, run)
+
+
+def _link(link: Path, target: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    _remove(link)
+    link.symlink_to(target)
+
+
+def _remove(folder: Path) -> None:
+    # A node may have left a folder that cannot be written.
+    for parent, _, _ in os.walk(folder):
+        os.chmod(parent, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.exists() else 0

@@ -1,0 +1,175 @@
+"""Runs one side, `kedro run` or the plan, in the scratch copy and under watch."""
+
+import json
+import os
+import posixpath
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import TextIO
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.local.airflow_values import AirflowValues
+from kedro_airflow_k8s.local.processes import Launch, run_process
+from kedro_airflow_k8s.local.progress import Progress
+from kedro_airflow_k8s.local.runner import LocalRun, TasksFailed, profile_variables, run_plan
+from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.verify import variables
+from kedro_airflow_k8s.verify.journal import INSTRUCTIONS, Instructions, Journal
+from kedro_airflow_k8s.verify.scratch import Scratch
+
+_KEDRO_RUN = "kedro run"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to verify, and how."""
+
+    project: Project
+    plan: Plan
+    run: RunConfig
+    values: AirflowValues
+    tags: Sequence[str]
+    allow_writes: bool
+    kept_variables: Sequence[str]
+    verbose: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    journal: Journal
+    failed: Sequence[str]
+    """The tasks that failed."""
+
+
+class Sides:
+    """With `inputs_from`, each node is given the inputs that it had in that earlier run."""
+
+    def __init__(self, request: Request, scratch: Scratch, stream: TextIO) -> None:
+        self._request = request
+        self._scratch = scratch
+        self._stream = stream
+        self._numbers = count()
+        self._own_variables = profile_variables(request.plan, request.run)
+        # Kedro loads the hooks of every package on the path, also in its parallel workers.
+        package = scratch.root / "hooks" / "kedro_airflow_k8s_verify-0.dist-info"
+        package.mkdir(parents=True)
+        (package / "METADATA").write_text("Name: kedro-airflow-k8s-verify\nVersion: 0\n")
+        (package / "entry_points.txt").write_text(
+            "[kedro.hooks]\nverify = kedro_airflow_k8s.verify.observer:hooks\n"
+        )
+        (scratch.root / "records").mkdir()
+
+    def kedro_run(
+        self, heading: str, first: bool = False, inputs_from: Journal | None = None
+    ) -> Outcome:
+        instructions = replace(self._begin(heading, inputs_from), keeps_inputs=first)
+        with self._scratch.whole_project(), self._progress([_KEDRO_RUN]) as progress:
+            watched = self._watched(self.shell_variables(), instructions)
+            launch = Launch(self._kedro_command(), self._scratch.copy, watched)
+            succeeded = run_process(_KEDRO_RUN, launch, progress, threading.Event())
+        return self._end(instructions, [] if succeeded else [_KEDRO_RUN], "`kedro run`")
+
+    def plan(self, heading: str, inputs_from: Journal | None = None) -> Outcome:
+        request, instructions = self._request, self._begin(heading, inputs_from)
+        tasks = {task.id: task for task in request.plan.tasks}
+        in_image = posixpath.dirname(request.run.volume.mount_path)
+
+        @contextmanager
+        def prepare(payload: Payload) -> Iterator[Launch]:
+            task = payload.task
+            stored = {**task.writes, **{name: how[0] for name, how in task.reads.items()}}
+            own = replace(
+                instructions,
+                task=task.id,
+                writable=[*instructions.writable, os.path.realpath(str(payload.run.store))],
+                handoffs=[name for name, how in stored.items() if how.startswith("memory")],
+                hides_project=instructions.project != in_image,
+            )
+            # The scratch copy stands in for the volume, and the run's own store for the DAG's.
+            project = replace(payload.project, store=None, savepoints=None)
+            payload = Payload(project, replace(task, volume=None), payload.run)
+            with self._scratch.pod(tasks[task.id]):
+                watched = self._watched(self.pod_variables(task.id), own)
+                yield Launch.of_task(payload, self._scratch.copy, watched)
+
+        failed: Sequence[str] = []
+        options = LocalRun(workers=1, params=request.values.params)
+        try:
+            with self._progress(list(tasks)) as progress:
+                run_plan(request.plan, request.run, prepare, options, progress)
+        except TasksFailed as error:
+            failed = error.tasks
+        self._scratch.clear_volumes()
+        return self._end(instructions, failed, "the plan")
+
+    def shell_variables(self) -> dict[str, str]:
+        return variables.of_the_shell() | self._request.values.variables
+
+    def pod_variables(self, task: str) -> dict[str, str]:
+        request = self._request
+        given = self._own_variables[task] | request.values.variables
+        return variables.of_a_pod(request.run, given, request.kept_variables, self._scratch.home)
+
+    def _kedro_command(self) -> list[str]:
+        request, snapshot = self._request, self._request.plan.snapshot
+        command = [sys.executable, "-m", "kedro", "run"]
+        if snapshot.env != request.project.default_env or "KEDRO_ENV" in os.environ:
+            command += ["--env", snapshot.env]
+        if snapshot.pipeline != "__default__":
+            command += ["--pipeline", snapshot.pipeline]
+        if snapshot.conf_source:
+            command += ["--conf-source", snapshot.conf_source]
+        if request.tags:
+            command += ["--tags", ",".join(request.tags)]
+        if request.values.params:
+            # On the command line, a value would lose its type and could hold no comma.
+            file = self._scratch.root / "run.yml"
+            file.write_text(
+                json.dumps({"run": {"params": request.values.params}}, ensure_ascii=False), "utf-8"
+            )
+            command += ["--config", str(file)]
+        return command
+
+    def _watched(self, own: dict[str, str], instructions: Instructions) -> dict[str, str]:
+        scratch, project = self._scratch, self._request.project.path
+        own = own | {"PYTHONPATH": os.pathsep.join(variables.python_path(project))}
+        own = variables.pointed_at(scratch.copy, project, own)
+        return own | {
+            "PYTHONPATH": os.pathsep.join(
+                filter(None, [own["PYTHONPATH"], f"{scratch.root}/hooks"])
+            ),
+            "PWD": str(scratch.copy),
+            "TMPDIR": str(scratch.temporary),
+            "SPARK_LOCAL_DIRS": str(scratch.temporary),
+            INSTRUCTIONS: instructions.encode(),
+        }
+
+    def _begin(self, heading: str, inputs_from: Journal | None) -> Instructions:
+        print(heading, file=self._stream, flush=True)
+        journal = self._scratch.root / "records" / f"journal-{next(self._numbers)}"
+        journal.touch()
+        return Instructions(
+            journal=str(journal),
+            project=str(self._request.project.path),
+            copy=str(self._scratch.copy),
+            writable=[str(self._scratch.root)],
+            allow_writes=self._request.allow_writes,
+            inputs_from=str(inputs_from.file) if inputs_from else "",
+        )
+
+    def _end(self, instructions: Instructions, failed: Sequence[str], side: str) -> Outcome:
+        journal = Journal(Path(instructions.journal))
+        for refusal in journal.events("refused") if failed else ():
+            raise PluginError(f"Stopped {side}: {refusal.what}")
+        return Outcome(journal, failed)
+
+    def _progress(self, tasks: Sequence[str]) -> Progress:
+        return Progress(tasks, self._stream, self._request.verbose)

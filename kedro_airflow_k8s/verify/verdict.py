@@ -1,0 +1,161 @@
+"""Verifies a plan, and puts the outcome in words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.planning.plan import Task
+from kedro_airflow_k8s.planning.tracking import tracking_uri
+from kedro_airflow_k8s.verify.causes import Evidence
+from kedro_airflow_k8s.verify.comparison import Mismatch
+from kedro_airflow_k8s.verify.guard import ALLOW
+from kedro_airflow_k8s.verify.inquiry import Inquiry, inquire
+from kedro_airflow_k8s.verify.scratch import Scratch, scratch_for
+from kedro_airflow_k8s.verify.sides import Request, Sides
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    text: str
+
+
+def verify_plan(request: Request, progress: TextIO) -> Verdict:
+    _refuse_tracking_server(request)
+    with scratch_for(request.project, request.plan, request.run) as scratch:
+        sides = Sides(request, scratch, progress)
+        report = _Report(request, scratch, sides, inquire(sides, request.plan))
+        problems = list(report.problems())
+        return Verdict(
+            not problems, "\n".join([*(problems or [report.success()]), *report.notes()])
+        )
+
+
+def _refuse_tracking_server(request: Request) -> None:
+    """The guard in each process sees only the connections that Python itself makes."""
+    scheme, is_url, _ = tracking_uri(request.plan).partition("://")
+    if is_url and scheme not in ("file", "sqlite") and not request.allow_writes:
+        raise PluginError(
+            f"mlflow.yml names a tracking server, and both sides would log to it. {ALLOW}, or "
+            "choose an environment (-e) that tracks in a local folder."
+        )
+
+
+@dataclass(frozen=True)
+class _Report:
+    request: Request
+    scratch: Scratch
+    sides: Sides
+    inquiry: Inquiry
+
+    def success(self) -> str:
+        outputs = [v for each in self.inquiry.kedro_run.outputs.values() for v in each.values()]
+        unsure = {
+            each.value.dataset for each in self.inquiry.mismatches if each.value.role == "output"
+        }
+        unsure.update(name for result in self.inquiry.results.values() for name in result.inherited)
+        same = sum(not value.caveat and value.dataset not in unsure for value in outputs)
+        return (
+            f"Splitting the pipeline changed nothing that was compared: {same} of {len(outputs)} "
+            "datasets are the same with `kedro run` and in the plan."
+        )
+
+    def problems(self) -> Iterator[str]:
+        inquiry = self.inquiry
+        if faults := inquiry.faults:
+            yield from self._difference(faults[0])
+            if others := {each.value.dataset for each in faults} - {faults[0].value.dataset}:
+                yield f"  Later, and for reasons of their own, {some(others)} differ too."
+        plan = inquiry.plan.journal
+        for task in self.request.plan.tasks:
+            if task.id in inquiry.plan.failed:
+                own = [n for n in plan.nodes("started") if self._task(n) is task]
+                node = own[-1] if own else ""
+                yield (
+                    f"The plan failed where `kedro run` succeeded: in the task '{task.id}', "
+                    + (f"at the node '{node}'." if node else "before its first node.")
+                    + " Its output is above."
+                )
+                yield from self._causes(node, task, None)
+        if not inquiry.plan.failed:
+            for node in sorted(set(plan.nodes()) ^ set(inquiry.kedro_run.nodes()))[:1]:
+                side = "in the plan" if node in plan.nodes() else "with `kedro run`"
+                yield f"The node '{node}' ran only {side}. If a hook adds it, pass --with-hooks."
+
+    def notes(self) -> Iterator[str]:
+        inquiry = self.inquiry
+        yield from dict.fromkeys(filter(None, map(self._harmless, inquiry.mismatches)))
+        if inquiry.second_look:
+            yield (
+                f"As a result {some(inquiry.second_look)} differed too, and were compared again "
+                "with the inputs that their nodes had in `kedro run`."
+            )
+        inherited = [name for result in inquiry.results.values() for name in result.inherited]
+        if inherited:
+            yield f"Not compared: {some(inherited)}, whose nodes' inputs already differ."
+        yield from self._limits()
+
+    def _difference(self, fault: Mismatch) -> Iterator[str]:
+        value, task = fault.value, self._task(fault.value.node)
+        verb = "read" if value.role == "input" else "written"
+        yield (
+            f"'{value.dataset}' is the first dataset that differs, as {verb} by the node "
+            f"'{value.node}' in the task '{task.id}'."
+        )
+        yield f"  How: {fault.difference.how}."
+        if any(value.node in each.journal.nodes() for each in self.inquiry.repeats):
+            yield "  `kedro run` gave the same value when it was repeated."
+        else:
+            yield "  `kedro run` failed when it was repeated, so the node may vary by itself."
+        yield from self._causes(value.node, task, fault)
+
+    def _causes(self, node: str, task: Task, fault: Mismatch | None) -> Iterator[str]:
+        evidence = Evidence(
+            node,
+            task,
+            self.inquiry.kedro_run,
+            self.inquiry.plan.journal,
+            self.scratch.files_that_pods_lack(task),
+            self.sides.shell_variables(),
+            self.sides.pod_variables(task.id),
+        )
+        first, *others = evidence.causes(fault)
+        yield f"  Likely cause: {first}"
+        yield from (f"  Also possible: {cause}" for cause in others[:2])
+
+    def _harmless(self, mismatch: Mismatch) -> str | None:
+        name, node = mismatch.value.dataset, mismatch.value.node
+        if mismatch.spark_order:
+            return f"Spark gave the rows of '{name}' in another order. It promises none."
+        if not mismatch.matters:
+            return f"The input '{name}' of '{node}' differs, but the node's outputs do not."
+        if not self.inquiry.varies(mismatch):
+            return None
+        what = "is given another" if mismatch.value.role == "input" else "gives another"
+        return (
+            f"Not deterministic: the node '{node}' {what} '{name}' each time, also with "
+            "`kedro run` alone. That is no fault of splitting."
+        )
+
+    def _limits(self) -> Iterator[str]:
+        """What was not looked at, so that no one takes it to be verified."""
+        journal, plan = self.inquiry.kedro_run, self.inquiry.plan.journal
+        outputs = [value for each in journal.outputs.values() for value in each.values()]
+        for value in outputs:
+            if value.caveat:
+                yield f"Not compared as a loaded value: '{value.dataset}': {value.caveat}."
+        if files := [event.what for event in journal.events("wrote") if event.node]:
+            yield f"Not compared: {some(files)}, which nodes write outside the catalog."
+        written = {value.path for value in outputs}
+        paths = {value.path for each in plan.inputs.values() for value in each.values()} - written
+        if outside := [path for path in paths if Path(path).is_absolute()]:
+            yield f"Not checked: that pods have {some(outside)}, which the plan read here."
+        refusals = [*journal.events("refused"), *plan.events("refused")]
+        yield from dict.fromkeys(f"Refused, and the run went on: {each.what}" for each in refusals)
+
+    def _task(self, node: str) -> Task:
+        return next(
+            t for t in self.request.plan.tasks if any(n.name == node for n in t.group.nodes)
+        )
