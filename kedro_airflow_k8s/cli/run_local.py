@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 
 import click
@@ -19,14 +20,17 @@ from kedro_airflow_k8s.local.runner import LocalRun, in_the_project, run_plan
 
 
 def values_for_this_run(invocation: Invocation, params: Sequence[str]) -> AirflowValues:
-    """What Airflow would give a run that is triggered now, with `--params` laid over it."""
+    """What Airflow would give a run that is triggered now. The plan is then made for that run."""
     overrides = parse_params(params)
     try:
-        config = invocation.config
+        # The settings name the macros, so a copy reads them before the parameters are known.
+        config = replace(invocation).config
     except (ConfigError, MissingSettings):
         # A local run needs no settings file, and planning reports the mistakes in one.
         config = PluginConfig()
-    return airflow_values(config, overrides, datetime.now(timezone.utc))
+    values = airflow_values(config, overrides, datetime.now(timezone.utc))
+    invocation.params = values.params
+    return values
 
 
 @click.command("run-local")

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import DEBUG_VARIABLE
 from kedro_airflow_k8s.planning.tracking import login_variables
 from kedro_airflow_k8s.verify.guard import is_within, python_folders
 
@@ -40,7 +41,7 @@ def of_a_pod(
 ) -> dict[str, str]:
     """`given` are those whose values the settings hold. `kept` are more names from this shell."""
     secrets = [s.deploy_target or s.key for s in run.secrets if s.deploy_type == "env" and s.key]
-    names = {*secrets, *login_variables(run), *kept}
+    names = {*secrets, *login_variables(run), *kept, DEBUG_VARIABLE}
     return {
         **{name: value for name, value in os.environ.items() if _OF_THE_MACHINE.fullmatch(name)},
         "HOME": str(home),

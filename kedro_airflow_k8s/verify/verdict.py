@@ -15,6 +15,8 @@ from kedro_airflow_k8s.verify.inquiry import Inquiry, inquire
 from kedro_airflow_k8s.verify.scratch import Scratch, scratch_for
 from kedro_airflow_k8s.verify.sides import Request, Sides
 
+_FAULTS_SHOWN = 5
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -64,10 +66,13 @@ class _Report:
 
     def problems(self) -> Iterator[str]:
         inquiry = self.inquiry
-        if faults := inquiry.faults:
-            yield from self._difference(faults[0])
-            if others := {each.value.dataset for each in faults} - {faults[0].value.dataset}:
-                yield f"  Later, and for reasons of their own, {some(others)} differ too."
+        by_dataset: dict[str, Mismatch] = {}
+        for fault in inquiry.faults:
+            by_dataset.setdefault(fault.value.dataset, fault)
+        for number, fault in enumerate(list(by_dataset.values())[:_FAULTS_SHOWN]):
+            yield from self._difference(fault, first=not number)
+        if others := list(by_dataset)[_FAULTS_SHOWN:]:
+            yield f"These differ too: {some(others)}."
         plan = inquiry.plan.journal
         for task in self.request.plan.tasks:
             if task.id in inquiry.plan.failed:
@@ -97,11 +102,12 @@ class _Report:
             yield f"Not compared: {some(inherited)}, whose nodes' inputs already differ."
         yield from self._limits()
 
-    def _difference(self, fault: Mismatch) -> Iterator[str]:
+    def _difference(self, fault: Mismatch, first: bool) -> Iterator[str]:
         value, task = fault.value, self._task(fault.value.node)
         verb = "read" if value.role == "input" else "written"
+        differs = "is the first dataset that differs" if first else "differs too"
         yield (
-            f"'{value.dataset}' is the first dataset that differs, as {verb} by the node "
+            f"'{value.dataset}' {differs}, as {verb} by the node "
             f"'{value.node}' in the task '{task.id}'."
         )
         yield f"  How: {fault.difference.how}."
