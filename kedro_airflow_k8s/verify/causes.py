@@ -96,6 +96,11 @@ class Evidence:
                 )
 
     def _lacking(self, who: str, paths: Sequence[str]) -> Iterator[str]:
+        if outside := [path for path in paths if path.startswith(("/", "../"))]:
+            yield (
+                f"A file that pods lack. {who} {some(outside)}, a path of this machine. Use a "
+                "path inside the project and relative to it, or shared storage."
+            )
         if files := [file for file in self.missing_files if is_within(file, *paths)]:
             yield (
                 f"A file that pods lack. {who} {some(files, 3)}, which the image leaves out. "

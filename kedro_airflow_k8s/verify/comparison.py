@@ -65,6 +65,31 @@ def compare(expected: Journal, actual: Journal) -> dict[str, NodeResult]:
     return results
 
 
+def made_anew(expected: Journal, actual: Journal, mismatch: Mismatch) -> tuple[str, str] | None:
+    """A value that is one in `kedro run` and two in the plan, and the other node that uses it.
+
+    An id that is drawn on import differs from run to run, but all nodes of a run agree on it.
+    """
+    value = mismatch.value
+    found = [_shared(journal, value) for journal in (expected, actual)]
+    for (name, node), first in found[0].items():
+        own = (name, value.node)
+        in_plan = [found[1].get(key) for key in (own, (name, node))]
+        if first == found[0].get(own) and all(in_plan) and in_plan[0] != in_plan[1]:
+            return name, node
+    return None
+
+
+def _shared(journal: Journal, value: Value) -> dict[tuple[str, str], str]:
+    """What each node has of the parameter that `value` is, or else of module-level constants."""
+    if value.role == "output":
+        constants = ((each.node, *each.what.split("=")) for each in journal.events("constant"))
+        return {(name, node): content for node, name, content in constants}
+    name = value.dataset
+    readers = journal.inputs if name == "parameters" or name.startswith("params:") else {}
+    return {(name, node): inputs[name].form for node, inputs in readers.items() if name in inputs}
+
+
 NOT_SAVED = Difference(("(place)",), "`kedro run` saves it, and the plan only has it in memory")
 
 

@@ -13,6 +13,10 @@ from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.verify.journal import Event, Instructions, Journal
 
 ALLOW = "Pass --allow-writes to let every run of `verify` write there"
+_SAY_WHERE = (
+    " If a dataset of your own class is local, say so in its catalog entry, with "
+    "`metadata: {kedro-airflow-k8s: {stored_in: local, path: ...}}`."
+)
 
 
 def is_within(path: str, *folders: str) -> bool:
@@ -39,7 +43,7 @@ class Guard:
 
     def check_datasets(self, written: Iterable[DatasetSpec]) -> None:
         """Refuse all of the datasets that lie out of bounds at once, before any is written."""
-        in_project, outside = [], []
+        in_project, outside, hint = [], [], ""
         for dataset in written:
             where = f"'{dataset.name}' ({dataset.path or dataset.type})"
             path = os.path.realpath(Path(self._given.copy, dataset.path or ""))
@@ -47,12 +51,13 @@ class Guard:
                 in_project.append(where)
             elif not self.is_scratch(dataset):
                 outside.append(where)
+                hint = _SAY_WHERE if dataset.unknown else hint
         if in_project:
             self._refuse_project(", ".join(in_project))
         if outside and not self._given.allow_writes:
             self._refuse(
                 f"{', '.join(outside)} would be written to shared storage or outside the scratch "
-                f"copy. {ALLOW}, or choose an environment (-e) that has local paths."
+                f"copy. {ALLOW}, or choose an environment (-e) that has local paths.{hint}"
             )
 
     def is_scratch(self, dataset: DatasetSpec) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.planning.plan import Plan
-from kedro_airflow_k8s.verify.comparison import Mismatch, NodeResult, compare
+from kedro_airflow_k8s.verify.comparison import Mismatch, NodeResult, compare, made_anew
 from kedro_airflow_k8s.verify.journal import Journal
 from kedro_airflow_k8s.verify.sides import Outcome, Sides
 
@@ -34,7 +34,13 @@ class Inquiry:
         return [each for each in self.mismatches if self._is_fault(each)]
 
     def varies(self, mismatch: Mismatch) -> bool:
-        return any(map(mismatch.overlaps, self.varying))
+        """Whether `kedro run` differs from itself here, and splitting adds nothing to that."""
+        return any(map(mismatch.overlaps, self.varying)) and not self.made_anew(mismatch)
+
+    def made_anew(self, mismatch: Mismatch) -> tuple[str, str] | None:
+        if not any(map(mismatch.overlaps, self.varying)):
+            return None
+        return made_anew(self.kedro_run, self.plan.journal, mismatch)
 
     def may_hide_a_fault(self) -> bool:
         """Whether a node before the first known fault had other inputs, for a harmless reason."""

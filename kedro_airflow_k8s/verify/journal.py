@@ -69,7 +69,9 @@ class Value:
     """The node was given the first run's input in place of this one."""
 
 
-EventKind = Literal["started", "ran", "read", "wrote", "variable", "changed", "uses", "refused"]
+EventKind = Literal[
+    "started", "ran", "read", "wrote", "variable", "changed", "uses", "constant", "refused"
+]
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ class Observer:
         self._datasets.clear()
         written = [self._dataset(name) for name in sorted(pipeline.all_outputs())]
         confirmed = [self._dataset(name) for node in pipeline.nodes for name in node.confirms]
-        self._guard.check_datasets([*written, *(each.checkpoint or each for each in confirmed)])
+        read = map(self._dataset, sorted(pipeline.inputs()))
+        written += [each for each in read if each.changed_by_readers]
+        written += [each.checkpoint for each in (*written, *confirmed) if each.checkpoint]
+        self._guard.check_datasets(written)
 
     @hook_impl(trylast=True, specname="before_pipeline_run")
     def after_the_projects_hooks(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
@@ -181,7 +184,7 @@ class Observer:
             self._journal.store(pickle.dumps(form)),
             persisted=_is_persisted(dataset),
             path=dataset.path or "" if dataset.local else "",
-            accumulates=dataset.appends or dataset.partitioned,
+            accumulates=dataset.appends or dataset.partitioned or dataset.skips_existing,
             spark=dataset.spark or getattr(form, "kind", "") == SPARK_FRAME,
             caveat=f"values of type {', '.join(unseen)} were not compared" if unseen else "",
         )

@@ -11,11 +11,16 @@ import re
 import reprlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import date
+from functools import partial
 from logging import Logger
-from types import FrameType
+from pathlib import PurePath
+from types import FrameType, ModuleType
+from uuid import UUID
 
+from kedro_airflow_k8s.names import digest
 from kedro_airflow_k8s.verify.guard import Guard, is_within
 from kedro_airflow_k8s.verify.journal import Event, EventKind, Instructions, Journal
 
@@ -61,11 +66,17 @@ class Tracer:
 
         os.environ.__class__ = Environment
 
-    def enter(self, node: str, function: object) -> None:
+    def enter(self, node: str, function: Callable[..., object]) -> None:
         self._states[node] = self._state()
         self.doing.node = node
-        code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)  # type: ignore[arg-type]
-        self._note("uses", " ".join(code.co_names if code else ()))
+        inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+        if inspect.isfunction(inner):
+            self._note("uses", " ".join(inner.__code__.co_names))
+            for name in inner.__code__.co_names:
+                if isinstance(
+                    value := inner.__globals__.get(name), str | int | float | date | UUID | PurePath
+                ):
+                    self._note("constant", f"{inner.__module__}.{name}={digest(str(value))}")
 
     def leave(self, node: str) -> None:
         before = self._states.pop(node)
@@ -133,14 +144,12 @@ class Tracer:
         if torch_random := sys.modules.get("torch.random"):
             state[f"PyTorch's {GENERATOR}"] = torch_random.get_rng_state().tolist()
         for module_name, module in list(sys.modules.items()):
-            # A lazy module would import something to answer getattr.
-            variables = (
-                object.__getattribute__(module, "__dict__") if inspect.ismodule(module) else {}
-            )
+            # Anything else here, such as a lazy module, may run code when it is looked at.
+            variables = vars(module) if type(module) is ModuleType else {}
             if is_within(str(variables.get("__file__")), self._copy):
                 for name, value in list(variables.items()):
-                    if not (name.startswith("__") or inspect.ismodule(value)):
-                        with suppress(Exception):
+                    with suppress(Exception):
+                        if not (name.startswith("__") or inspect.ismodule(value)):
                             state[f"{module_name}.{name}"] = _summary(value)
         return state
 

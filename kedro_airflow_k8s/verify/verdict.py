@@ -59,6 +59,8 @@ class _Report:
         }
         unsure.update(name for result in self.inquiry.results.values() for name in result.inherited)
         same = sum(not value.caveat and value.dataset not in unsure for value in outputs)
+        if not outputs:
+            return "Both sides succeeded. No node has an output, so only inputs were compared."
         return (
             f"Splitting the pipeline changed nothing that was compared: {same} of {len(outputs)} "
             "datasets are the same with `kedro run` and in the plan."
@@ -94,12 +96,12 @@ class _Report:
         yield from dict.fromkeys(filter(None, map(self._harmless, inquiry.mismatches)))
         if inquiry.second_look:
             yield (
-                f"As a result {some(inquiry.second_look)} differed too, and were compared again "
-                "with the inputs that their nodes had in `kedro run`."
+                "Compared again, with the inputs that the nodes had in `kedro run`: "
+                f"{some(inquiry.second_look)}."
             )
         inherited = [name for result in inquiry.results.values() for name in result.inherited]
         if inherited:
-            yield f"Not compared: {some(inherited)}, whose nodes' inputs already differ."
+            yield f"Not compared: {some(inherited)}, made from inputs that already differ."
         yield from self._limits()
 
     def _difference(self, fault: Mismatch, first: bool) -> Iterator[str]:
@@ -111,6 +113,13 @@ class _Report:
             f"'{value.node}' in the task '{task.id}'."
         )
         yield f"  How: {fault.difference.how}."
+        if anew := self.inquiry.made_anew(fault):
+            yield (
+                f"  Likely cause: A value that each task makes anew. In `kedro run`, "
+                f"'{value.node}' and '{anew[1]}' have the same {anew[0]}, and in the plan they do "
+                "not. Make it in one node, and pass it on as a dataset."
+            )
+            return
         if any(value.node in each.journal.nodes() for each in self.inquiry.repeats):
             yield "  `kedro run` gave the same value when it was repeated."
         else:

@@ -56,15 +56,19 @@ def test_tasks_get_their_profiles_env_and_one_moment_and_params_win(make_project
         """
         import os
 
-        def look(ts, ds):
+        def look(ts, ds, *_):
             return [os.environ["MODE"], ts, ds]
 
         pipeline = Pipeline([
             node(look, ["params:ts", "params:ds"], "a", name="a"),
-            node(look, ["params:ts", "params:ds"], "b", name="b", tags="resources.big"),
+            node(look, ["params:ts", "params:ds", "a"], "b", name="b", tags="resources.big"),
         ])
         """,
-        catalog={name: {"type": "json.JSONDataset", "filepath": f"data/{name}"} for name in "ab"},
+        # A plan that was made without the run's parameters would take 'a' to be in memory.
+        catalog="""
+        a: {type: "${runtime_params:kind,MemoryDataset}", filepath: data/a}
+        b: {type: json.JSONDataset, filepath: data/b}
+        """,
         config="""
         run_config:
           macro_params: [ts, ds]
@@ -72,7 +76,7 @@ def test_tasks_get_their_profiles_env_and_one_moment_and_params_win(make_project
           resources: {big: {env: {MODE: $big}}}
         """,
     )
-    project.cli("run-local", "--params", "ds=chosen", env={"MODE": "shell"})
+    project.cli("run-local", "--params", "ds=chosen,kind=json.JSONDataset", env={"MODE": "shell"})
 
     a, b = (json.loads(project.read(f"data/{name}")) for name in "ab")
     assert (a, b) == (["plain", a[1], "chosen"], ["$big", a[1], "chosen"])

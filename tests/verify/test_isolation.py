@@ -36,7 +36,8 @@ def test_a_task_has_only_the_files_and_variables_of_its_pod(make_project, verify
         def look(name):
             def function(*_):
                 import helper
-                files = sorted(str(p) for f in ("*", "data/*") for p in Path().glob(f) if p.is_file())
+                paths = [*Path().glob("*"), *Path().glob("data/*")]
+                files = sorted(str(path) for path in paths if path.is_file())
                 names = ["MODE", "FROM_AIRFLOW", "TOKEN", "KEPT", "PRIVATE", "DO_NOT_TRACK"]
                 variables = [name for name in names if name in os.environ]
                 copied = [name for name in (".git", "env") if Path(name).exists()]
@@ -153,6 +154,15 @@ def test_absolute_paths_are_refused_and_into_the_project_even_with_the_flag(
 
 
 @pytest.mark.slow
+def test_an_input_with_an_absolute_path_into_the_project_is_missing_from_pods(make_project, verify):
+    source = "pipeline = Pipeline([node(lambda x: x, 'x', 'y', name='a')])"
+    project = make_project(source, files={"data/01_raw/x.json": "1"})
+    project.write("conf/base/catalog.yml", {"x": as_json(project.path / "data/01_raw/x.json")})
+
+    assert "/data/01_raw/x.json', a path of this machine" in verify(project, status=1).stdout
+
+
+@pytest.mark.slow
 def test_with_the_flag_both_sides_write_one_place_and_are_still_compared(
     make_project, verify, s3_port
 ):
@@ -160,7 +170,8 @@ def test_with_the_flag_both_sides_write_one_place_and_are_still_compared(
     store = boto3.client("s3", endpoint_url=url)
     store.create_bucket(Bucket="lake")
     project = make_project(
-        "import os\npipeline = Pipeline([node(lambda: os.getenv('RATE', '1'), None, 'x', name='a')])",
+        "import os\n"
+        "pipeline = Pipeline([node(lambda: os.getenv('RATE', '1'), None, 'x', name='a')])",
         catalog={"x": as_json("s3://lake/x.json", fs_args={"endpoint_url": url})},
     )
     login = ("--keep-env", "AWS_ACCESS_KEY_ID", "--keep-env", "AWS_SECRET_ACCESS_KEY")
@@ -179,7 +190,9 @@ def test_an_mlflow_server_is_not_reached(make_project, verify, server, named_in)
     else:
         call = f"__import__('mlflow').MlflowClient('{server}').create_experiment('x')"
         project.edit("src/tiny/nodes.py", "lambda: 1", f"lambda: {call}")
-    error = verify(project, status=1, env={"MLFLOW_ALLOW_FILE_STORE": "true"}).stderr.splitlines()[-1]
+    error = verify(project, status=1, env={"MLFLOW_ALLOW_FILE_STORE": "true"}).stderr.splitlines()[
+        -1
+    ]
 
     assert "server" in error and "--allow-writes" in error
 

@@ -47,7 +47,7 @@ def test_a_sound_project_passes_with_every_kind_of_dataset(make_project, verify)
                 "path": "data/parts",
                 "dataset": "json.JSONDataset",
             },
-            "model": as_json("data/${now:}/model.json", versioned=True),
+            "model": as_json("data/${now:}/model.json", versioned="${runtime_params:keep,false}"),
             "plot": {"type": "tiny.nodes.Plot", "filepath": "data/plot.png"},
             "log": {"type": "text.TextDataset", "filepath": "data/log.txt"},
         },
@@ -63,7 +63,7 @@ def test_a_sound_project_passes_with_every_kind_of_dataset(make_project, verify)
             """,
         },
     )
-    result = verify(project, "--params", '{"word": "a, b"}', status=0)
+    result = verify(project, "--params", '{"word": "a, b", "keep": true}', status=0)
 
     verdict, *notes = result.stdout.splitlines()
     assert "5 of 7 datasets are the same" in verdict
@@ -80,9 +80,10 @@ def test_differences_are_named_in_order_with_their_nodes_and_causes(make_project
     source = """
         import os, random
         from pathlib import Path
-        SETTINGS = {}
+        SETTINGS, BATCH = {}, os.urandom(8).hex()
 
         def prepare():
+            print(BATCH)
             SETTINGS["k"] = 2
             random.seed(1)
             Path("note").write_text("x")
@@ -93,6 +94,7 @@ def test_differences_are_named_in_order_with_their_nodes_and_causes(make_project
             node(lambda _: random.random(), "ready", "y", name="b"),
             node(lambda _: [f.read_text() for f in Path().glob("note*")], "ready", "x", name="c"),
             node(lambda _: os.environ.get("RATE", "1"), "ready", "w", name="d"),
+            node(lambda _: BATCH, "ready", "v", name="da"),
             node(lambda z: [z], "z", "follows", name="e"),
         ], tags="group.late")
     """
@@ -102,14 +104,15 @@ def test_differences_are_named_in_order_with_their_nodes_and_causes(make_project
         "'z' is the first dataset that differs, as written by the node 'a' in the task 'late'.\n"
         "  How: it is 2 with `kedro run`, and 1 in the plan.\n"
     )
-    assert re.findall("'(.*)' differs too", said) == ["y", "x", "w"]
+    assert re.findall("'(.*)' differs too", said) == ["y", "x", "w", "v"]
     assert re.findall(r"Likely cause: (.*?\. .*?)(?:, | on |\. )", said) == [
         "Process state. 'prepare' changed tiny.nodes.SETTINGS",
         "A seeded generator. 'b' draws from Python's random generator",
         "A file written outside the catalog. 'prepare' writes 'note'",
         "A variable that pods lack. 'd' reads 'RATE'",
+        "A value that each task makes anew. In `kedro run`",
     ]
-    assert "Not compared: 'follows', whose nodes' inputs already differ." in said
+    assert "Not compared: 'follows', made from inputs that already differ." in said
 
 
 @pytest.mark.slow
