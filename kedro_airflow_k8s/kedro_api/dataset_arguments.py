@@ -29,7 +29,7 @@ _MAX_DEPTH = 4
 def storage_in_arguments(layer: Layer, project: Path) -> Storage:
     if reads_credentials(layer) and layer.text("credentials", "con"):
         return sql_database(layer)
-    if layer.path:
+    if layer.path and not _is_part_of_a_url(layer, project):
         has_more = any(layer.arguments.get(key) for key in _SERVICE_KEYS)
         return _file(layer.path, layer, only_files=not has_more)
     if layer.text("connection", "backend"):
@@ -39,6 +39,13 @@ def storage_in_arguments(layer: Layer, project: Path) -> Storage:
         if embedded_database(text):
             return database_at(text)
     return _search(texts, layer, project)
+
+
+def _is_part_of_a_url(layer: Layer, project: Path) -> bool:
+    """Whether a project's own class has a `path` such as /v1/items beside a server's address."""
+    is_local = not layer.text("filepath") and locate(layer.path, project)[0] == "local"
+    urls = (text for _, text in _texts(layer.arguments, ()) if re.match("https?://", text))
+    return layer.cls.own and is_local and any(urls)
 
 
 def _search(texts: list[tuple[tuple[str, ...], str]], layer: Layer, project: Path) -> Storage:

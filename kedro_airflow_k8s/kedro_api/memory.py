@@ -9,7 +9,7 @@ from kedro.io.memory_dataset import _copy_with_mode, _infer_copy_mode
 
 def declared_copy_mode(dataset: object) -> TCopyMode | None:
     """The `copy_mode` of a memory or cached dataset. None leaves the choice to Kedro."""
-    memory = dataset._cache if isinstance(dataset, CachedDataset) else dataset
+    memory = cache_of(dataset) if isinstance(dataset, CachedDataset) else dataset
     return getattr(memory, "_copy_mode", None)
 
 
@@ -25,6 +25,10 @@ def copied(value: object, mode: TCopyMode) -> object:
 def held_value(dataset: MemoryDataset) -> object:
     """The value itself, of which `load` would make a copy."""
     return dataset._data
+
+
+def cache_of(dataset: CachedDataset) -> object:
+    return dataset._cache
 
 
 def replace_cache(dataset: CachedDataset, cache: AbstractDataset[Any, Any]) -> None:

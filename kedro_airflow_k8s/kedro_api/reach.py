@@ -69,7 +69,7 @@ class _Walk:
         while count != len(self._seen):
             count = len(self._seen)
             for namespace in list(self._namespaces):
-                for name in namespace.keys() & {*self._found.names, "__call__"}:
+                for name in namespace.keys() & {*self._found.names, "__call__", "__init__"}:
                     self._variable(name, namespace)
         return self._found
 
@@ -88,10 +88,12 @@ class _Walk:
         elif inspect.isfunction(value):
             self._code(value.__code__, value.__globals__)
             # A default such as `fmt="%Y"` is a constant, which adds nothing.
-            defaults = [
-                each for each in value.__defaults__ or () if not isinstance(each, str | int)
-            ]
-            inner = [*defaults, *inspect.getclosurevars(value).nonlocals.values()]
+            defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+            inner = [each for each in defaults if not isinstance(each, str | int)]
+            if cells := inspect.getclosurevars(value).nonlocals.values():
+                maker = value.__globals__.get(value.__qualname__.partition(".")[0])
+                has_data = inspect.isfunction(maker) and not all(map(callable, cells))
+                inner += [*cells, maker if has_data else None]
         else:
             self._namespaces.append(getattr(value, "__dict__", {}))
             inner = list(value.__bases__) if isinstance(value, type) else [type(value)]
@@ -140,6 +142,9 @@ class _Walk:
         value = variables[name]
         is_data = not (callable(value) or isinstance(value, ModuleType))
         module = variables.get("__name__") if is_data else None
+        if is_data and not module and isinstance(owner := variables.get("__module__"), str):
+            # A class's attribute, which its body assigns.
+            module, variables = owner, getattr(sys.modules.get(owner), "__dict__", {})
         definition = module_names(module).get(name) if module else None
         if isinstance(definition, ast.expr):
             self.expression(definition, variables)
@@ -155,7 +160,10 @@ class _Walk:
         self._found.libraries.add(package)
         if callable(value):
             name = getattr(value, "__name__", "")
-            self._found.names.update([name, f"{package}.{name}"])
+            home = str(
+                getattr(value, "__module__", None) or type(getattr(value, "__self__", 0)).__module__
+            )
+            self._found.names.update([name, f"{package}.{name}", *home.split(".")[1:2]])
         elif not isinstance(value, ModuleType):
             self._found.libraries.add(UNSEEN)
             self._found.names.add(f"{type(value).__name__} object")

@@ -16,7 +16,7 @@ from kedro_airflow_k8s.kedro_api.resolvers import (
     intercepting,
     is_built_in,
 )
-from kedro_airflow_k8s.kedro_api.varying import Variation, is_for_logins, variation_of
+from kedro_airflow_k8s.kedro_api.varying import Variation, is_for_logins, variation_of_call
 
 _SUPPLIED_BY_A_RUN = ("oc.env", "runtime_params")
 
@@ -30,10 +30,10 @@ class Configuration:
 
     def __init__(self, conf_source: str, env: str, params: dict[str, Any]) -> None:
         self._used: dict[str, Variation] = {}
-        self._variations: dict[str, Variation] = {}
         self._incomplete: set[str] = set()
         self._calls_resolvers = True
-        self.loader = _loader_class(self._resolve)(
+        self._hides_varying = True
+        self.loader = _loader_class(self._read)(
             conf_source=conf_source, env=env, runtime_params=params, **settings.CONFIG_LOADER_ARGS
         )
 
@@ -50,29 +50,42 @@ class Configuration:
         self._calls_resolvers = True
         return dict(sorted(self._used.items()))
 
+    def _read(self, section: str, read: Callable[[], Any]) -> Any:
+        with intercepting(partial(self._resolve, section), opaque=UNKNOWN):
+            try:
+                return read()
+            except Exception:
+                if "varying" not in self._used.values():
+                    raise
+            # The project's own loader may parse the values, and so needs real ones.
+            self._hides_varying = False
+            try:
+                return read()
+            finally:
+                self._hides_varying = True
+
     def _resolve(self, section: str, call: ResolverCall) -> object:
-        is_blocked = UNKNOWN in repr(call.arguments)
+        is_blocked, hides = UNKNOWN in repr(call.arguments), False
         if is_built_in(call.name):
             may_fail = (
                 is_blocked or call.name in _SUPPLIED_BY_A_RUN or call.name in self._incomplete
             )
         else:
-            may_fail, variation = True, self._variation(call.name)
+            may_fail, variation = True, variation_of_call(call)
             if section != "mlflow" and not is_for_logins(section, call.key):
-                self._used[call.name] = variation
-            if is_blocked or variation != "steady" or not self._calls_resolvers:
+                self._used[call.name] = max(variation, self._used.get(call.name, variation))
+            if is_blocked or variation == "varying and private" or not self._calls_resolvers:
                 return self._placeholder(section, call)
+            hides = variation == "varying" and self._hides_varying
         try:
-            return call.run()
+            value = call.run()
+            # The start of a path says where it is, and the rest would change the DAG each time.
+            start = re.match(r"(\w+://|/)?([^/\d]+/)?", str(value)) if hides else None
+            return start[0] + self._placeholder(section, call) if start else value
         except Exception:
             if not may_fail:
                 raise
             return self._placeholder(section, call)
-
-    def _variation(self, name: str) -> Variation:
-        if name not in self._variations:
-            self._variations[name] = variation_of(custom_resolvers()[name])
-        return self._variations[name]
 
     def _placeholder(self, section: str, call: ResolverCall) -> str:
         if not is_built_in(call.name):
@@ -89,10 +102,9 @@ def read_section(loader: AbstractConfigLoader, key: str) -> dict[str, Any]:
         return {}
 
 
-def _loader_class(resolve: Callable[[str, ResolverCall], object]) -> type[AbstractConfigLoader]:
+def _loader_class(read: Callable[[str, Callable[[], Any]], Any]) -> type[AbstractConfigLoader]:
     class Loader(settings.CONFIG_LOADER_CLASS):  # type: ignore[misc,name-defined]
         def __getitem__(self, key: str) -> Any:
-            with intercepting(partial(resolve, key), opaque=UNKNOWN):
-                return super().__getitem__(key)
+            return read(key, partial(super().__getitem__, key))
 
     return Loader

@@ -1,5 +1,6 @@
 """Connects a task's catalog to the other tasks of its run."""
 
+import glob
 from collections import Counter
 from pathlib import Path
 
@@ -156,7 +157,10 @@ class Binding:
             return bool(version) or stored != dataset.stored
         path = dataset.path or ""
         may_be_empty = dataset.partitioned or dataset.path_is_guessed or "*" in path
-        return not dataset.local or may_be_empty or (self._project / path).exists()
+        if not dataset.local or may_be_empty or (file := self._project / path).exists():
+            return True
+        # A library may add an ending to the name, as `numpy.save` does.
+        return any(file.parent.glob(f"{glob.escape(file.name)}.*"))
 
     def _hand_off(self, name: str) -> HandoffDataset:
         original = self._catalog.get(name, fallback_to_runtime_pattern=True)

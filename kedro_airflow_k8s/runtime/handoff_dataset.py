@@ -2,14 +2,20 @@
 
 import logging
 import sys
-from collections.abc import Hashable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kedro.io import AbstractDataset, MemoryDataset
+from kedro.io import AbstractDataset, CachedDataset, MemoryDataset
 from kedro.io.core import TCopyMode
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.kedro_api.memory import copied, copy_mode_for, declared_copy_mode, held_value
+from kedro_airflow_k8s.kedro_api.memory import (
+    cache_of,
+    copied,
+    copy_mode_for,
+    declared_copy_mode,
+    held_value,
+)
 from kedro_airflow_k8s.runtime import spark_values
 from kedro_airflow_k8s.runtime.handoffs import has_value, read_handoff, write_value
 
@@ -69,13 +75,10 @@ class HandoffDataset(AbstractDataset[Any, Any]):
         self._memory = MemoryDataset(value, copy_mode=mode)
         return self._memory.load()
 
-    def shared_value(self) -> object:
-        """The value, if a reader that changes it in place changes it for later ones. Else None."""
-        if not self._memory:
-            return None
-        value = held_value(self._memory)
-        mode = copy_mode_for(value, declared_copy_mode(self._memory))
-        return value if _readers_share_state(value, mode) else None
+    @property
+    def memory(self) -> MemoryDataset | None:
+        """What holds the value in this process, if anything does."""
+        return self._memory
 
     def follow(self, folder: str, keep: bool = False) -> None:
         """Load from this folder from now on. `keep` says that it holds the value in memory."""
@@ -119,17 +122,50 @@ class HandoffCache(HandoffDataset):
         return bool(self._memory) or has_value(self.folder)
 
 
+def shared_value(dataset: object) -> object:
+    """A dataset's value, if a reader that changes it changes it for later readers. Else None."""
+    holder = cache_of(dataset) if isinstance(dataset, CachedDataset) else dataset
+    memory = holder.memory if isinstance(holder, HandoffDataset) else holder
+    if not (isinstance(memory, MemoryDataset) and memory.exists()):
+        return None
+    value = held_value(memory)
+    mode = copy_mode_for(value, declared_copy_mode(memory))
+    return value if _readers_share_state(value, mode) else None
+
+
 def _readers_share_state(value: Any, mode: TCopyMode) -> bool:
-    if mode != "copy":
-        return mode == "assign" and not spark_values.is_immutable(value)
-    # `copy` is shallow, so readers share the lists and dictionaries inside the value.
-    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
-    if pandas and isinstance(value, pandas.DataFrame):
-        columns = [value.iloc[:, i] for i, kind in enumerate(value.dtypes) if kind == "object"]
-    elif numpy and isinstance(value, numpy.ndarray):
-        columns = [value.flat] if value.dtype == object else []
-    else:
-        return True
-    return any(
-        not issubclass(kind, Hashable) for cells in columns for kind in set(map(type, cells))
-    )
+    if mode == "assign":
+        return not spark_values.is_immutable(value)
+    if mode == "deepcopy":
+        return any(map(_has_mutable_cells, _pandas_values(value, depth=3)))
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray):
+        return value.dtype == object and _is_any_mutable(value.flat)
+    return _has_mutable_cells(value) if _is_pandas(type(value)) else True
+
+
+def _pandas_values(value: Any, depth: int) -> Iterator[Any]:
+    """The frames and series in a value. Even a deep copy of one shares its cells."""
+    if _is_pandas(type(value)):
+        yield value
+    elif depth and isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        if any(_is_pandas(k) or issubclass(k, dict | list | tuple) for k in set(map(type, items))):
+            for item in items:
+                yield from _pandas_values(item, depth - 1)
+
+
+def _is_pandas(kind: type) -> bool:
+    pandas = sys.modules.get("pandas")
+    return bool(pandas and issubclass(kind, pandas.DataFrame | pandas.Series))
+
+
+def _has_mutable_cells(value: Any) -> bool:
+    frame = value if value.ndim == 2 else value.to_frame()
+    columns = (frame.iloc[:, i] for i, kind in enumerate(frame.dtypes) if kind == "object")
+    return any(map(_is_any_mutable, columns))
+
+
+def _is_any_mutable(cells: Iterable[object]) -> bool:
+    """A value that cannot change has a hash of its contents."""
+    kinds: set[Any] = set(map(type, cells)) - {type(None)}
+    return any(kind.__hash__ in (None, object.__hash__) for kind in kinds)

@@ -10,15 +10,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog
+from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.catalog import instantiated
 from kedro_airflow_k8s.runtime import handoffs
-from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset
+from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset, shared_value
 from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.spec import TaskSpec
 
 logger = logging.getLogger(__name__)
+
+_DATA_LIBRARIES = ("builtins", "collections", "numpy", "pandas", "polars")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class _Input:
     checksum: str | None
     """Of the value as the node got it."""
     later_readers: list[str]
+    """Those in other processes."""
 
 
 class InPlaceChanges:
@@ -38,9 +44,15 @@ class InPlaceChanges:
         self._shares_memory = task.runner != "parallel"
         self._handoffs: Mapping[str, HandoffDataset] = {}
         self._watched: dict[str, dict[str, _Input]] = {}
+        self._catalog: DataCatalog | None = None
+        self._given: set[str] = set()
 
-    def watch(self, datasets: Mapping[str, HandoffDataset]) -> None:
-        self._handoffs = datasets
+    def watch(
+        self, datasets: Mapping[str, HandoffDataset], catalog: DataCatalog, pipeline: Pipeline
+    ) -> None:
+        self._handoffs, self._catalog = datasets, catalog
+        inputs = pipeline.inputs() - datasets.keys()
+        self._given = {name for name in inputs if not name.startswith(("params:", "parameters"))}
 
     @hook_impl(tryfirst=True)
     def before_dataset_loaded(self, dataset_name: str, node: Node) -> None:
@@ -57,13 +69,19 @@ class InPlaceChanges:
 
     @hook_impl(tryfirst=True)
     def after_dataset_loaded(self, dataset_name: str, node: Node) -> None:
-        handoff = self._handoffs.get(dataset_name)
-        if not handoff or (value := handoff.shared_value()) is None:
+        if (value := self._shared_value(dataset_name)) is None:
             return
         _, later = self._readers(dataset_name, node)
-        if later := [name for name in later if name not in self._nodes or not self._shares_memory]:
-            watched = _Input(dataset_name, value, handoffs.checksum(value), later)
+        if apart := [name for name in later if name not in self._nodes or not self._shares_memory]:
+            watched = _Input(dataset_name, value, handoffs.checksum(value), apart)
             self._watched.setdefault(node.name, {})[dataset_name] = watched
+
+    def _shared_value(self, name: str) -> object:
+        if name in self._handoffs or self._catalog is None or name not in self._given:
+            return shared_value(self._handoffs.get(name))
+        # Of what no node writes, only data counts: a client's own state changes with each use.
+        value = shared_value(instantiated(self._catalog, name))
+        return value if type(value).__module__.partition(".")[0] in _DATA_LIBRARIES else None
 
     @hook_impl(trylast=True)
     def after_node_run(self, node: Node) -> None:
@@ -77,6 +95,12 @@ class InPlaceChanges:
                 self._pass_on(node, watched, checksum)
 
     def _pass_on(self, node: Node, watched: _Input, checksum: str | None) -> None:
+        if watched.name not in self._handoffs:
+            raise PluginError(
+                f"The node '{node.name}' changed its input '{watched.name}' in place, and "
+                f"{some(watched.later_readers)} would load it unchanged in another task. Give all "
+                "of them the same `group.NAME` tag, or return the changed value as an output."
+            )
         after = {each.name for each in self._registry.whole.from_nodes(node.name).nodes}
         unordered = set(watched.later_readers) - after
         if watched.name in self._written:

@@ -6,13 +6,14 @@ secret it records only a checksum, too short to guess the value from, which the 
 
 import base64
 import pickle
+import re
 from collections.abc import Mapping
 
 import cloudpickle
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.kedro_api.resolvers import ResolverCall, custom_resolvers, is_built_in
-from kedro_airflow_k8s.kedro_api.varying import Variation, is_for_logins, variation_of
+from kedro_airflow_k8s.kedro_api.resolvers import ResolverCall
+from kedro_airflow_k8s.kedro_api.varying import is_for_logins, variation_of_call
 from kedro_airflow_k8s.names import digest
 from kedro_airflow_k8s.runtime.store import RunStore
 
@@ -20,29 +21,30 @@ _CHECKSUM_DIGITS = 4
 
 
 class RunValues:
-    def __init__(self, store: RunStore | None, choices: Mapping[str, str]) -> None:
+    def __init__(
+        self, store: RunStore | None, choices: Mapping[str, str], compares: bool = True
+    ) -> None:
         """`choices` is the setting `resolvers`. Without a store, every resolver is left alone."""
         self._store = store
         self._choices = choices
-        self._variations: dict[str, Variation] = {}
+        self._compares = compares
         self._recorded: dict[str, dict[str, str]] = {}
-        # What resolvers have read from outside. Another may be given it as an argument.
-        self._private: set[str] = set()
+        self._public: set[str] = set()
 
     def resolve(self, section: str, call: ResolverCall) -> object:
         value = call.run()
         if not self._store or section == "mlflow" or is_for_logins(section, call.key):
             return value
         choice = self._choices.get(call.name)
-        variation = "steady" if choice == "per_task" else self._variation(call.name)
+        variation = "steady" if choice == "per_task" else variation_of_call(call)
         given = [str(argument) for argument in call.arguments]
-        is_public = variation == "varying" and not self._holds_private(given, call.written)
         use = digest([section, call.key, call.name, call.written, _checksum(given)], 16)
-        if choice == "per_run" or is_public:
+        if choice == "per_run" or (variation == "varying" and self._is_public(value, call)):
             record = self._record(use, value=base64.b64encode(cloudpickle.dumps(value)).decode())
             if "value" in record:
-                return pickle.loads(base64.b64decode(record["value"]))
-        elif variation != "steady":
+                value = pickle.loads(base64.b64decode(record["value"]))
+                self._public.add(str(value))
+        elif variation != "steady" and self._compares:
             checksum = _checksum(str(value))
             if self._record(use, checksum=checksum).get("checksum", checksum) != checksum:
                 raise PluginError(
@@ -51,19 +53,16 @@ class RunValues:
                     f"secret. If it holds none, set `resolvers: {{{call.name}: per_run}}` under "
                     "run_config; if each task may have its own, `per_task`."
                 )
-        if call.name not in ("globals", "oc.select"):
-            self._private.add(str(value))
         return value
 
-    def _variation(self, name: str) -> Variation:
-        if name not in self._variations:
-            steady = is_built_in(name)
-            self._variations[name] = "steady" if steady else variation_of(custom_resolvers()[name])
-        return self._variations[name]
-
-    def _holds_private(self, arguments: list[str], written: tuple[str, ...]) -> bool:
-        computed = [text for text, spelt in zip(arguments, written, strict=True) if "${" in spelt]
-        return any(value and value in text for text in computed for value in self._private)
+    def _is_public(self, value: object, call: ResolverCall) -> bool:
+        """An argument that is not spelt out may be a secret, and the value may then hold it."""
+        pairs = zip(map(str, call.arguments), call.written, strict=True)
+        unknown = {text for text, spelt in pairs if "${" in spelt} - self._public
+        is_a_time = re.fullmatch(r"[\d\W_TZ]+", str(value))
+        return not unknown or bool(
+            is_a_time and not any(t[3:] and t in str(value) for t in unknown)
+        )
 
     def _record(self, use: str, **content: str) -> dict[str, str]:
         assert self._store

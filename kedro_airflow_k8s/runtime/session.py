@@ -40,7 +40,11 @@ def open_session(
     """
     left_out = [] if payload.task.spark else payload.project.spark_hooks
     hooks = (*(hook for hook in settings.HOOKS if type(hook).__name__ not in left_out), *node_hooks)
-    values = RunValues(store if is_cleaned_up(payload) else None, payload.project.resolvers)
+    # A DAG of 1.0 names no nodes, and has no setting with which to accept a value that differs.
+    compares = bool(payload.project.node_hashes)
+    values = RunValues(
+        store if is_cleaned_up(payload) else None, payload.project.resolvers, compares
+    )
     loader = loader_class(settings.CONFIG_LOADER_CLASS, values, join_shared_run())
     settings.set("CONFIG_LOADER_CLASS", loader)
     settings.set("HOOKS", (*hooks, *session_hooks))

@@ -179,9 +179,9 @@ class _Nodes:
         self.binding.before_nodes()
 
     @hook_impl(trylast=True, specname="before_pipeline_run")
-    def after_the_projects_hooks(self) -> None:
+    def after_the_projects_hooks(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
         self.binding.after_hooks()
-        self._changes.watch(self.binding.handoffs)
+        self._changes.watch(self.binding.handoffs, catalog, pipeline)
 
 
 def _place_of(error: BaseException) -> str:

@@ -17,10 +17,10 @@ from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:register_new_resolver")
 
-# Those of PySpark, os._exit, and a method of pandas's interface for extension arrays.
+# Those of PySpark and Python, and a method of pandas's interface for extension arrays.
 NOT_KEDROS = {
     *("_active_spark_context", "_ensure_initialized", "_options", "_jdf", "_jsc", "_internal"),
-    *("_find_spark_home", "_exit", "_concat_same_type"),
+    *("_find_spark_home", "_exit", "_getframe", "_concat_same_type"),
 }
 
 

@@ -11,6 +11,7 @@ HEAD = """
 import datetime as dt, functools, os, random, secrets, time, uuid
 from datetime import date, datetime
 from pathlib import Path
+from numpy.random import default_rng, randint
 import numpy as np, pandas as pd
 
 START = datetime.now()
@@ -32,6 +33,15 @@ class Clock:
     def read(self): return time.time()
     def unused(self): return os.environ
 
+class Run: started = datetime.now().isoformat()
+class Context:
+    def __init__(self): self.id = uuid.uuid4().hex
+CONTEXT = Context()
+def keyword(*, clock=time.time): return clock()
+def drawn_once():
+    value = uuid.uuid4().hex
+    return lambda: value
+
 def from_config(_root_): return f"{_root_.token}-{time.time()}"
 """
 RESOLVERS = {
@@ -52,6 +62,9 @@ RESOLVERS = {
         "lambda: pd.Timestamp('now')",
         "lambda: int(np.random.randint(9))",
         "lambda: STAMP",
+        *("lambda: Run.started", "lambda: CONTEXT.id", "keyword"),
+        *("lambda: default_rng().integers(9)", "lambda: randint(9)"),
+        "lambda: os.path.join('reports', str(date.today()))",
         "lambda: random.choice('ab')",
     ],
     "varying and private": [
@@ -60,6 +73,8 @@ RESOLVERS = {
         "lambda: Path('token').read_text() if time.time() else None",
         "closing_over(datetime.now())",
         "from_config",
+        "drawn_once()",
+        "lambda: os.getenv('KEY') + str(date.today())",
     ],
 }
 

@@ -175,3 +175,9 @@ def test_a_local_checkpoint_of_shared_data_is_on_the_existing_claim():
 def test_a_projects_own_dataset_may_call_its_path_anything():
     plan = plan_of(PAIR, {"x": {"type": "own.Model", "folder": "data/model"}}, storage=URL)
     assert plan.volume.mounts == {"write", "read"}
+
+
+def test_a_path_beside_a_servers_address_is_no_local_file():
+    entry = {"type": "own.Api", "base_url": "https://api.example", "path": "/v1/items"}
+    plan = plan_of(PAIR, {"x": entry})
+    assert (plan.datasets["x"].place, plan.warnings) == ("shared", ())

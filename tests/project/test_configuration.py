@@ -68,6 +68,32 @@ def test_a_resolver_parses_the_parameter_of_a_run(commands, configured):
     assert "!data/in/*.json\n" in project.read(".dockerignore")
 
 
+def test_a_dated_folder_is_placed_by_its_start_and_a_loader_gets_real_dates(make_project):
+    settings = """
+        from datetime import date
+        from kedro.config import OmegaConfigLoader
+
+        class Loader(OmegaConfigLoader):
+            def __getitem__(self, key):
+                section = super().__getitem__(key)
+                if key == "parameters":
+                    date.fromisoformat(section["day"])
+                return section
+
+        CONFIG_LOADER_CLASS = Loader
+        resolvers = {"today": lambda: str(date.today()), "folder": lambda: f"data/{date.today()}"}
+        CONFIG_LOADER_ARGS = dict(base_env="base", custom_resolvers=resolvers)
+    """
+    project = make_project(
+        "pipeline = Pipeline([node(lambda: 1, None, 'orders'), node(repr, 'orders', 'x')])",
+        catalog=orders("${folder:}/orders.json"),
+        parameters={"day": "${today:}", "n": 1},
+        files={"src/tiny/settings.py": settings},
+    )
+    project.configure(exposed_params=["n"])
+    assert [crossing["via"] for crossing in project.plan()["crossings"]] == ["volume"]
+
+
 @pytest.mark.parametrize("mistake", ["${globals:nothing}", "${unregistered:x}", "${_no.such}"])
 def test_a_mistake_in_the_catalog_is_still_an_error(commands, configured, mistake):
     project = configured(orders(mistake))

@@ -8,6 +8,7 @@ import fsspec
 import pytest
 
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.names import name_hashes
 from kedro_airflow_k8s.runtime.store import RunStore
 from tests.support.graphs import plan_of, step
 from tests.support.tasks import run_task
@@ -57,15 +58,24 @@ def test_a_value_lasts_for_a_run_and_its_retries_and_no_longer(resolving):
 
 def test_no_secret_is_stored(resolving):
     secrets = ["${oc.env:PASSWORD}", "${vault:password}", "${lease:password}", "${token:}"]
+    given = [*secrets[:2], "${globals:key}", "${key}"]
     project = resolving(
-        [*secrets, "${id:${oc.env:PASSWORD}}", "${id:${vault:password}}"],
+        [*secrets, *(f"${{id:{each}}}" for each in given)],
+        globals={"key": "hunter2"},
         credentials={"db": {"password": "${id:drawn-}"}},
     )
-    run_task(project, A, tasks=9, variables=PASSWORD)
+    planned = {"tasks": 9, "node_hashes": name_hashes("ab"), "run": {"params": {"key": "hunter2"}}}
+    run_task(project, A, variables=PASSWORD, **planned)
     records = [json.loads(f.read_text()) for f in project.path.glob("store/**/record.json")]
-    assert len(records) == 4
+    assert len(records) == 6
     assert all(record.keys() == {"format", "checksum"} for record in records)
     assert all(len(record["checksum"]) == 4 for record in records)
+
+
+def test_a_dag_of_release_one_is_not_failed_for_a_value_that_differs(resolving):
+    project = resolving("${token:}")
+    a, b = (shown(run_task(project, each, tasks=9, variables=PASSWORD).stdout) for each in (A, B))
+    assert a != b
 
 
 @pytest.mark.parametrize(("choice", "values"), [("per_run", 1), ("per_task", 2)])
@@ -179,6 +189,10 @@ SEED_IN_A_HOOK = """
     [
         ({"hooks": SEED_IN_A_HOOK.format(when="before_pipeline_run")}, "the hook Hooks"),
         ({"hooks": SEED_IN_A_HOOK.format(when="before_node_run")}, None),
+        (
+            {"hooks": SEED_IN_A_HOOK.format(when="on_node_error") + "        __init__ = prepare"},
+            "the",
+        ),
         ({"files": {"src/tiny/settings.py": "from random import seed\nseed(1)"}}, "importing tiny"),
         ({"files": {"src/tiny/settings.py": "import random\nf = lambda: random.seed(1)"}}, None),
     ],

@@ -154,6 +154,30 @@ IN_PLACE = {
         """,
         "build: start > x; tag: x > a; export: x a > out",
     ),
+    "a model in a series in a dictionary that is fitted in place": Trait(
+        """
+        import pandas as pd
+        class Model: fitted = False
+        def build(_): return {"models": pd.Series([Model()])}
+        def fit(x):
+            x["models"][0].fitted = True
+            return 1
+        def export(x, _): return x["models"][0].fitted
+        """,
+        "build: start > x; fit: x > a; export: x a > out",
+    ),
+    "an input that no node writes, changed in place": Trait(
+        """
+        def note(_, log):
+            log.append(1)
+            return 1
+        def export(log, _): return log
+        """,
+        "note: start x > a; export: x a > out",
+        catalog={"x": {"type": "CachedDataset", "copy_mode": "assign", "dataset": json_file("x")}},
+        files={"data/HERE/x.json": "[]"},
+        fails_with=r"changed its input '\S+x' in place, and '\S+export' would load it unchanged",
+    ),
     "a copy that is changed in place": Trait(
         """
         def build(_): return {"steps": []}
@@ -233,6 +257,20 @@ DATASETS = {
         """,
         catalog={"x": {"type": "CachedDataset", "dataset": json_file("x")}},
     ),
+    "a class that adds an ending to its path": Trait(
+        """
+        import numpy as np
+        from kedro.io import AbstractDataset
+        class Array(AbstractDataset):
+            def __init__(self, filepath): self._path = filepath
+            def save(self, data): np.save(self._path, data)
+            def load(self): return np.load(f"{self._path}.npy")
+            def _describe(self): return {}
+        def write(_): return [1, 2]
+        def read(x): return x.tolist()
+        """,
+        catalog={"x": {"type": "tiny.HERE.Array", "filepath": "data/HERE-x"}},
+    ),
     "a versioned file beside a later version": Trait(
         """
         def write(_): return "today"
@@ -274,6 +312,14 @@ CONFIGURATION = {
     {_SAME_IN_BOTH}""",
         _BOTH_READ,
         parameters={"value": "${HERE_as:${HERE_now:},'%S.%f'}"},
+    ),
+    "a clock that an argument asks for, in a format from the parameters": Trait(
+        f"""
+    import pandas as pd
+    RESOLVERS = {{"HERE_at": lambda when, form: pd.Timestamp(when).strftime(form)}}
+    {_SAME_IN_BOTH}""",
+        _BOTH_READ,
+        parameters={"value": "${HERE_at:now,${.form}}", "form": "%H%M%S.%f"},
     ),
     "two ids from one resolver": Trait(
         """
