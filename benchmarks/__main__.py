@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import compiling, dag_import, handoff_memory, startup, whole_runs
+from benchmarks import compiling, dag_import, handoff_memory, savepoint_check, startup, whole_runs
 from tests.support.processes import OFFLINE
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "first-node": startup.first_node,
     "other-commands": startup.other_commands,
     "handoff-memory": handoff_memory.writer_peak,
+    "savepoint-check": savepoint_check.against_release_one,
     "compile": compiling.against_kedro_airflow,
     "scaling": compiling.scaling,
     "grouping": compiling.grouping,

@@ -16,7 +16,7 @@ from kedro_airflow_k8s.names import base_name
 if TYPE_CHECKING:
     from kedro_airflow_k8s.config import RunConfig
     from kedro_airflow_k8s.planning.plan import Plan
-    from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
+    from kedro_airflow_k8s.savepoints import Inventory
 
 _COLUMNS = ("Project", "Node", "Fingerprint", "Saved (UTC)", "Last used (UTC)", "Size")
 _NO_URL = "`run_config.caching.url` is not set. Add it to airflow-k8s.yaml to use savepoints."
@@ -107,13 +107,12 @@ def prune(invocation: Invocation, older_than: timedelta, dry_run: bool) -> None:
 
 @contextmanager
 def _inventory(invocation: Invocation) -> Iterator["Inventory"]:
-    from kedro_airflow_k8s.runtime.savepoints.store import Store
-    from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
+    from kedro_airflow_k8s.savepoints import Inventory
 
     if not (url := invocation.config.run_config.caching.url):
         raise PluginError(_NO_URL)
     try:
-        yield Inventory(Store(url))
+        yield Inventory(url)
     except PluginError:
         raise
     except Exception as error:

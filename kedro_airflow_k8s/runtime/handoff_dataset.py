@@ -42,11 +42,14 @@ class HandoffDataset(AbstractDataset[Any, Any]):
         self._source = folder
         self._copy_mode = declared_copy_mode(original)
         self._read_here = read_here
+        self.is_shared = False
+        """The readers of the value that was saved here get one object."""
         # An empty MemoryDataset would not survive being pickled for the parallel runner.
         self._memory: MemoryDataset | None = None
 
     def save(self, data: Any) -> None:
         holds_spark = self.write(self.folder, data)
+        self.is_shared = _readers_share_state(data, copy_mode_for(data, self._copy_mode))
         # A Spark frame is read back instead, so that it is computed once and all readers agree.
         if self._read_here and not holds_spark:
             self._memory = MemoryDataset(data, copy_mode=self._copy_mode)
@@ -131,6 +134,13 @@ def shared_value(dataset: object) -> object:
     value = held_value(memory)
     mode = copy_mode_for(value, declared_copy_mode(memory))
     return value if _readers_share_state(value, mode) else None
+
+
+def is_shared(dataset: object) -> bool:
+    """Whether the readers of what has just been saved get one object."""
+    if isinstance(dataset, HandoffDataset):
+        return dataset.is_shared
+    return shared_value(dataset) is not None
 
 
 def _readers_share_state(value: Any, mode: TCopyMode) -> bool:

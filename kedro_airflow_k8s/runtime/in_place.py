@@ -37,7 +37,10 @@ class _Input:
 
 
 class InPlaceChanges:
-    def __init__(self, task: TaskSpec, registry: Registry) -> None:
+    def __init__(self, task: TaskSpec, registry: Registry, every_change: bool) -> None:
+        """`every_change` asks to notice those too that need no passing on to another task."""
+        self._every_change = every_change
+        self._changed: set[str] = set()
         self._registry = registry
         self._nodes = set(task.nodes)
         self._written = task.writes
@@ -53,6 +56,12 @@ class InPlaceChanges:
         self._handoffs, self._catalog = datasets, catalog
         inputs = pipeline.inputs() - datasets.keys()
         self._given = {name for name in inputs if not name.startswith(("params:", "parameters"))}
+
+    def changed_inputs(self, node: Node) -> set[str]:
+        """Those that this node, or an earlier one, has changed for a later reader."""
+        stored = {n: self._handoffs[n].folder for n in node.inputs if n in self._handoffs}
+        passed_on = {name for name, folder in stored.items() if handoffs.changed_copies(folder)}
+        return passed_on | self._changed.intersection(node.inputs)
 
     @hook_impl(tryfirst=True)
     def before_dataset_loaded(self, dataset_name: str, node: Node) -> None:
@@ -72,16 +81,20 @@ class InPlaceChanges:
         if (value := self._shared_value(dataset_name)) is None:
             return
         _, later = self._readers(dataset_name, node)
-        if apart := [name for name in later if name not in self._nodes or not self._shares_memory]:
+        apart = [name for name in later if name not in self._nodes or not self._shares_memory]
+        if apart or (later and self._every_change):
             watched = _Input(dataset_name, value, handoffs.checksum(value), apart)
             self._watched.setdefault(node.name, {})[dataset_name] = watched
 
     def _shared_value(self, name: str) -> object:
-        if name in self._handoffs or self._catalog is None or name not in self._given:
-            return shared_value(self._handoffs.get(name))
+        if self._catalog is None or not (
+            name in self._handoffs or name in self._given or self._every_change
+        ):
+            return None
+        value = shared_value(self._handoffs.get(name) or instantiated(self._catalog, name))
         # Of what no node writes, only data counts: a client's own state changes with each use.
-        value = shared_value(instantiated(self._catalog, name))
-        return value if type(value).__module__.partition(".")[0] in _DATA_LIBRARIES else None
+        is_data = type(value).__module__.partition(".")[0] in _DATA_LIBRARIES
+        return value if is_data or name not in self._given else None
 
     @hook_impl(trylast=True)
     def after_node_run(self, node: Node) -> None:
@@ -92,7 +105,9 @@ class InPlaceChanges:
     def node_done(self, node: Node) -> None:
         for watched in self._watched.pop(node.name, {}).values():
             if (checksum := handoffs.checksum(watched.value)) != watched.checksum:
-                self._pass_on(node, watched, checksum)
+                self._changed.add(watched.name)
+                if watched.later_readers:
+                    self._pass_on(node, watched, checksum)
 
     def _pass_on(self, node: Node, watched: _Input, checksum: str | None) -> None:
         if watched.name not in self._handoffs:

@@ -11,6 +11,7 @@ from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.nodes import node_signature
 from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_registry
 from kedro_airflow_k8s.names import nodes_digest, not_among
+from kedro_airflow_k8s.runtime.graph import leading_to
 from kedro_airflow_k8s.runtime.spec import Payload
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,14 @@ class Registry:
             return nodes
         position = {node.name: i for i, node in enumerate(self.whole.nodes)}
         return sorted(nodes, key=lambda node: position.get(node.name, len(position)))
+
+    def nodes_leading_to(self, outputs: list[str]) -> set[str]:
+        """For a run without a check, in which each task works out what the outputs need."""
+        self.refuse_missing_nodes(self._task.nodes)
+        wanted = set(leading_to(self.whole, outputs))
+        # No hook has fired yet, and the session must see the pipeline as they leave it.
+        reload_registry()
+        return wanted
 
     def refuse_unplanned_nodes(self) -> None:
         if self._lean or not self._project.node_hashes:

@@ -1,5 +1,6 @@
 """Opens the Kedro session of a task, as `kedro run` would."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,15 +17,20 @@ from kedro_airflow_k8s.runtime.store import RunStore, is_cleaned_up
 from kedro_airflow_k8s.runtime.tracking import join_shared_run
 
 
-def open_project() -> Path:
+def project_folder() -> Path:
     project = Path.cwd()
     if not (project / "pyproject.toml").is_file():
         raise PluginError(
             f"The working folder, {project}, holds no Kedro project. Copy the project, with its "
             "pyproject.toml and conf/, into the image, and make its folder the image's WORKDIR."
         )
-    bootstrap_project(project)
     return project
+
+
+def open_project(project: Path) -> None:
+    """Import the project's settings."""
+    bootstrap_project(project)
+    logging.getLogger("kedro_airflow_k8s").setLevel(logging.INFO)
 
 
 def open_session(

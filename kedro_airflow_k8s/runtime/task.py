@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,28 +16,28 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
 from kedro_airflow_k8s.kedro_api.runners import make_runner
 from kedro_airflow_k8s.kedro_api.sessions import run_session
 from kedro_airflow_k8s.runtime.binding import Binding, check_volume
 from kedro_airflow_k8s.runtime.in_place import InPlaceChanges
 from kedro_airflow_k8s.runtime.node_log import NodeLog
 from kedro_airflow_k8s.runtime.registry import Registry
-from kedro_airflow_k8s.runtime.session import open_project, open_session
-from kedro_airflow_k8s.runtime.spec import Payload
+from kedro_airflow_k8s.runtime.session import open_project, open_session, project_folder
+from kedro_airflow_k8s.runtime.spec import CHECK_TASK, Payload
 from kedro_airflow_k8s.runtime.store import RunStore, open_store, tasks_tidy
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
 
 # Most tasks use no savepoints, and should not wait for their modules.
 if TYPE_CHECKING:
-    from kedro_airflow_k8s.runtime.savepoints.share import Share
+    from kedro_airflow_k8s.savepoints import Recorder
 
 logger = logging.getLogger(__name__)
 
 
 def run_task(payload: Payload) -> bool:
     """Returns whether the nodes succeeded. Their failure has been printed by then."""
-    project = open_project()
-    logging.getLogger("kedro_airflow_k8s").setLevel(logging.INFO)
+    project = project_folder()
     check_volume(payload, project)
     if payload.task.volume:
         # Profiles may run as different users, who share the volume through its group.
@@ -63,13 +64,11 @@ def run_task(payload: Payload) -> bool:
 
 def _check(payload: Payload, project: Path, store: RunStore | None) -> list[str]:
     """Returns the tasks that are done, which on failure are none."""
-    from kedro_airflow_k8s.runtime.savepoints.check import run_check, run_survey
+    from kedro_airflow_k8s.savepoints import run_check
 
     assert store, "a plan with savepoints gives every task a store"
+    open_project(project)
     try:
-        if payload.task.surveys:
-            run_survey(payload, project, store)
-            return [payload.task.id]
         return [*run_check(payload, project, store), payload.task.id]
     except PluginError:
         raise
@@ -80,24 +79,31 @@ def _check(payload: Payload, project: Path, store: RunStore | None) -> list[str]
 
 def _work(payload: Payload, project: Path, store: RunStore | None) -> list[str]:
     """Returns the tasks that are done, which on failure are none."""
-    share = None
-    if payload.run.checked or payload.run.to_outputs:
-        from kedro_airflow_k8s.runtime.savepoints.share import Share
+    savepoints, wanted = None, None
+    if store and payload.run.checked:
+        from kedro_airflow_k8s.savepoints import Recorder
 
-        share = Share(payload, project, store)
-        payload = share.payload
-        if not payload.task.nodes:
+        savepoints = Recorder(payload, project, store)
+        wanted = savepoints.nodes
+    open_project(project)
+    if wanted is None and payload.run.to_outputs:
+        wanted = Registry(payload).nodes_leading_to(payload.run.to_outputs)
+    if wanted is not None:
+        # Code must look here as it did to the check, which imported every pipeline.
+        own = [name for name in payload.task.nodes if name in wanted]
+        payload = replace(payload, task=replace(payload.task, nodes=own, imports=[]))
+        if not own:
             print("The wanted outputs need none of this task's nodes.", flush=True)
             return [payload.task.id]
-    nodes = _Nodes(payload, project, store, share)
+    nodes = _Nodes(payload, project, store, savepoints)
     try:
         nodes.run()
     except Exception as error:
         nodes.log.report(error)
         return []
     finally:
-        if share:
-            share.close()
+        if savepoints:
+            savepoints.close()
     nodes.binding.after_nodes()
     return [payload.task.id]
 
@@ -108,14 +114,18 @@ class _Nodes:
     binding: Binding
 
     def __init__(
-        self, payload: Payload, project: Path, store: RunStore | None, share: "Share | None"
+        self,
+        payload: Payload,
+        project: Path,
+        store: RunStore | None,
+        savepoints: "Recorder | None",
     ) -> None:
         self._payload = payload
         self._project = project
         self._store = store
-        self._share = share
+        self._savepoints = savepoints
         self._registry = Registry(payload)
-        self._changes = InPlaceChanges(payload.task, self._registry)
+        self._changes = InPlaceChanges(payload.task, self._registry, payload.run.cache)
         self._context: KedroContext | None = None
         self._nodes_found = False
         self.log = NodeLog(payload.task.nodes)
@@ -123,7 +133,12 @@ class _Nodes:
     def run(self) -> None:
         """Returns only if each node has ended and saved its outputs."""
         payload, registry = self._payload, self._registry
-        task, node_hooks = payload.task, [self._changes, self.log]
+        task = payload.task
+        node_hooks = [
+            self._changes,
+            self.log,
+            *(self._savepoints.hooks if self._savepoints else ()),
+        ]
         cause = "Kedro's run returned. Look for a hook or session class that catches errors"
         try:
             session = open_session(payload, self._project, self._store, [self], node_hooks)
@@ -149,8 +164,8 @@ class _Nodes:
     def _done(self, node: Node) -> None:
         self._changes.node_done(node)
         self.log.node_done(node)
-        if self._share:
-            self._share.node_done(node)
+        if self._savepoints:
+            self._savepoints.node_done(node, self._changes.changed_inputs(node))
         self.binding.node_done(node)
 
     @hook_impl(trylast=True)
@@ -173,8 +188,15 @@ class _Nodes:
             run_params[key] = payload.run.key
         if "pipeline_names" in run_params:
             run_params["pipeline_names"] = [payload.project.pipeline]
-        if self._share and self._context:
-            payload = self._share.begin(pipeline, catalog, self._context.config_loader)
+        # Some of the task's nodes may have no work in this run.
+        task, inputs, outputs = payload.task, pipeline.all_inputs(), pipeline.all_outputs()
+        reads = {name: source for name, source in task.reads.items() if name in inputs}
+        writes = {name: stored for name, stored in task.writes.items() if name in outputs}
+        if self._savepoints and self._context:
+            for name in self._savepoints.begin(pipeline, catalog, self._context.config_loader):
+                stored = describe_in_catalog(catalog, name, self._project).stored
+                reads[name] = [reads[name][0] if name in reads else stored, CHECK_TASK]
+        payload = replace(payload, task=replace(task, reads=reads, writes=writes))
         self.binding = Binding(payload, self._project, self._store, catalog, pipeline)
         self.binding.before_nodes()
 

@@ -18,8 +18,8 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER
 from kedro_airflow_k8s.names import base_name, digest
 from kedro_airflow_k8s.planning.plan import Plan, Task
-from kedro_airflow_k8s.project.files import ignore_file, image_files
 from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.project_files import ignore_file, image_files
 from kedro_airflow_k8s.scaffold.files import dockerignore
 from kedro_airflow_k8s.scaffold.survey import survey
 

@@ -15,11 +15,11 @@ from pathlib import Path
 import pytest
 
 from kedro_airflow_k8s.runtime.handoffs import read_value
-from kedro_airflow_k8s.runtime.savepoints.records import Unusable
-from kedro_airflow_k8s.runtime.savepoints.store import Store
-from kedro_airflow_k8s.runtime.savepoints.upkeep import Inventory
 from kedro_airflow_k8s.runtime.spec import decode
 from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.savepoints.records import Unusable
+from kedro_airflow_k8s.savepoints.store import Store
+from kedro_airflow_k8s.savepoints.upkeep import Inventory
 from tests.support.processes import run
 
 V1 = Path(__file__).with_name("v1")
@@ -84,7 +84,7 @@ def test_a_savepoint_is_found_listed_and_restored(tmp_path):
 
     assert read_value(str(tmp_path / "value")) == [1, 2]
     assert (tmp_path / "file").read_text() == "text"
-    (entry,) = Inventory(store).entries
+    (entry,) = Inventory(str(V1 / "savepoints")).entries
     assert entry.last_used > entry.saved
 
 

@@ -8,8 +8,8 @@ import textwrap
 
 import pytest
 
-from kedro_airflow_k8s.runtime.savepoints.code import Code
-from kedro_airflow_k8s.runtime.savepoints.digests import Unknowable
+from kedro_airflow_k8s.savepoints.code import Code
+from kedro_airflow_k8s.savepoints.digests import Unknowable
 from tests.support.processes import run
 
 # In each case, `nodes.f` is the node's function, and EDIT is 1 before the edit and 2 after it.
@@ -94,6 +94,13 @@ SEEN = {
     "globals()": "def g(): return EDIT\ndef f(): return globals()['g']()",
 }
 HELPER = "def g(): return EDIT"
+# With `g` as a node too, its body counts for `f` only if it is found to be within reach.
+PIPELINE = """
+    from kedro.pipeline import node
+    from . import helpers, nodes
+    def create_pipeline():
+        return [node(nodes.f), node(nodes.other), node(nodes.g), node(helpers.g)]
+"""
 SEEN_IN_ANOTHER_MODULE = {
     "an imported name": "from .helpers import g\ndef f(): return g()",
     "a star import": "from .helpers import *\ndef f(): return g()",
@@ -108,8 +115,8 @@ SEEN_IN_ANOTHER_MODULE = {
 UNSEEN = {
     "a comment": "# EDIT\ndef f(): return 1  # EDIT",
     "another node in the module": "def other(): return EDIT\ndef f(): return 1",
-    "another constant": "OTHER = EDIT\nMINE = 1\ndef f(): return MINE",
-    "an unused helper": "from . import helpers\ndef f(): return helpers.unedited()",
+    "a docstring": "'Module EDIT.'\ndef f():\n  'Gives EDIT.'\n  return 1",
+    "another node's helper": "from . import helpers\ndef other(): helpers.g()\ndef f(): return 1",
     "another node, beside a logger and a library's state": """
         import logging, re
         from random import shuffle
@@ -132,12 +139,14 @@ def ingredients(tmp_path, monkeypatch):
 
     def read(files, edit):
         root = tmp_path / f"checkout-{len(list(tmp_path.iterdir()))}"
+        files = {"edited/pipeline.py": PIPELINE, **files}
         write_package(root, {k: v.replace("EDIT", str(edit)) for k, v in files.items()})
         with monkeypatch.context() as patch:
             patch.syspath_prepend(root)
             try:
                 function = importlib.import_module("edited.nodes").f
-                return Code("edited", root).ingredients("its function", function)
+                code = Code("edited", root)
+                return code.shared | code.ingredients("its function", function)
             finally:
                 for name in [n for n in sys.modules if n.split(".")[0] in ("edited", "sibling")]:
                     del sys.modules[name]
@@ -170,7 +179,7 @@ def test_a_function_that_another_module_registered_is_seen(ingredients):
 def test_a_node_is_not_repeated_for_an_edit_to(case, ingredients):
     files = {
         "edited/nodes.py": UNSEEN[case],
-        "edited/helpers.py": f"{HELPER}\ndef unedited(): return 0",
+        "edited/helpers.py": HELPER,
     }
 
     assert ingredients(files, 1) == ingredients(files, 2)
@@ -207,16 +216,16 @@ def test_code_has_one_fingerprint_whatever_the_process_checkout_or_hash_seed(tmp
     """
     script = (
         "import json, pathlib, edited.nodes\n"
-        "from kedro_airflow_k8s.runtime.savepoints.code import Code\n"
-        "print(json.dumps(Code('edited', pathlib.Path.cwd()).ingredients('f', edited.nodes.f)))"
+        "from kedro_airflow_k8s.savepoints.code import Code\n"
+        "code = Code('edited', pathlib.Path.cwd())\n"
+        "print(json.dumps(code.shared | code.ingredients('f', edited.nodes.f)))"
     )
     found = []
     for seed in (1, 2):
         root = tmp_path / f"checkout-{seed}"
         write_package(root, {"edited/nodes.py": os.linesep * seed + textwrap.dedent(source)})
         result = run(sys.executable, "-c", script, cwd=root, env={"PYTHONHASHSEED": seed})
-        found.append(json.loads(result.stdout))
+        found.append(json.loads(result.stdout.splitlines()[-1]))
 
     assert found[0] == found[1]
-    assert "code edited.nodes.Options" in found[0]
-    assert "module edited.nodes" not in found[0]
+    assert {"the value of edited.nodes.WORDS", "module edited.nodes"} <= found[0].keys()

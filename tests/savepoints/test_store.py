@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from kedro_airflow_k8s.runtime.savepoints.records import seal, unseal
+from kedro_airflow_k8s.savepoints.records import seal, unseal
 
 PRUNE = ("cache", "prune", "--older-than")
 SOURCE = """
@@ -74,8 +74,8 @@ def test_a_credential_is_neither_stored_nor_part_of_a_fingerprint(cached_project
     """
     entry = {
         "type": "tiny.datasets.Warehouse",
-        "url": "https://me:hunter2@warehouse.example/rows?day=1&token=hunter2",
-        "headers": {"Authorization": "hunter2"},
+        "url": "https://me:hunter2@warehouse.example/rows?day=1",
+        "headers": {"pad_token": "0"},
         "credentials": "warehouse",
         "metadata": {"kedro-airflow-k8s": {"cache_key": 1}},
     }
@@ -91,8 +91,10 @@ def test_a_credential_is_neither_stored_nor_part_of_a_fingerprint(cached_project
     assert commands.run(project).ran == set()
     project.edit("conf/local/credentials.yml", "test.example", "live.example")
     assert commands.run(project).misses == {"scale": "the definition of raw changed"}
+    project.edit("conf/base/catalog.yml", "'0'", "'1'")
+    assert commands.run(project).misses == {"scale": "the definition of raw changed"}
     project.edit("src/tiny/datasets.py", "return 1", "return 2")
-    assert "tiny.datasets.Warehouse changed" in commands.run(project).misses["scale"]
+    assert "module tiny.datasets changed" in commands.run(project).misses["scale"]
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ WARM = """
     attrs requests pandas pyspark.sql
     kedro_datasets.json kedro_datasets.partitions kedro_datasets.text
     kedro_airflow_k8s.cli.run_local kedro_airflow_k8s.compiler kedro_airflow_k8s.runtime.task
-    kedro_airflow_k8s.runtime.savepoints.check kedro_airflow_k8s.runtime.savepoints.share
+    kedro_airflow_k8s.savepoints
 """
 
 

@@ -23,6 +23,7 @@ else:
 
 PLUGIN_FOLDER = ".plugin"
 
+_PACKAGES = ("kedro_api", "runtime", "savepoints")
 _LITTER = (".*", "__pycache__", "*.pyc", "*.egg-info")
 _SECRETS = ("*credentials*", "*.pem", "*.key", "*.p12", "*.keytab", "*.env", "id_rsa*")
 # The cluster has its own Spark, and the archive holds the plugin and the project themselves.
@@ -50,7 +51,7 @@ def pack_project(project: Project) -> tuple[bytes, str]:
     except (OSError, UnicodeError) as error:
         raise PluginError(f"The project cannot be packed: {error}. Mend that file.") from None
     plugin = Path(kedro_airflow_k8s.__file__).parent
-    inner = (path for name in ("kedro_api", "runtime") for path in (plugin / name).rglob("*.py"))
+    inner = (path for name in _PACKAGES for path in (plugin / name).rglob("*.py"))
     for path in (*plugin.glob("*.py"), *inner):
         name = f"{PLUGIN_FOLDER}/{path.relative_to(plugin.parent).as_posix()}"
         contents[name] = path.read_bytes()

@@ -1,29 +1,31 @@
 """Where one process of a run finds the project, its catalog and the two stores."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from kedro.config import AbstractConfigLoader
 from kedro.framework import project as kedro_project
+from kedro.io import DataCatalog
 
-from kedro_airflow_k8s.runtime.savepoints.claims import Claim
-from kedro_airflow_k8s.runtime.savepoints.datasets import Dataset
-from kedro_airflow_k8s.runtime.savepoints.fingerprints import Fingerprinter
-from kedro_airflow_k8s.runtime.savepoints.ledger import Ledger
-from kedro_airflow_k8s.runtime.savepoints.store import Store
+from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.spec import Payload
 from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.savepoints.claims import Claim
+from kedro_airflow_k8s.savepoints.datasets import Dataset
+from kedro_airflow_k8s.savepoints.fingerprints import Fingerprinter
+from kedro_airflow_k8s.savepoints.ledger import Ledger
+from kedro_airflow_k8s.savepoints.store import Store
 
 
-@dataclass(frozen=True)
 class Site:
-    payload: Payload
-    project: Path
-    run_store: RunStore
-    catalog: Any
-    config_loader: Any
+    catalog: DataCatalog
+    config_loader: AbstractConfigLoader
+    """Both are set once the session has them."""
+
+    def __init__(self, payload: Payload, project: Path, run_store: RunStore) -> None:
+        self.payload, self.project, self.run_store = payload, project, run_store
+        self.ledger, self.registry = Ledger(run_store), Registry(payload)
 
     @property
     def package(self) -> str:
@@ -34,12 +36,15 @@ class Site:
         return Store(self.payload.project.savepoints or "")
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.run_store)
-
-    @cached_property
     def fingerprinter(self) -> Fingerprinter:
         return Fingerprinter(self.package, self.project, self.catalog, self.config_loader)
+
+    @cached_property
+    def dataset_paths(self) -> list[bytes]:
+        """The paths of the pipeline's datasets, less the project's folder or the protocol."""
+        names = kedro_project.pipelines[self.payload.project.pipeline].datasets()
+        roots = (root.removeprefix(f"{self.project}/") for root in self.fingerprinter.roots(names))
+        return [root.rpartition("://")[2].encode() for root in set(roots)]
 
     def is_restorable(self, dataset: Dataset) -> bool:
         """Files inside the project go with a run's volume or pod, so savepoints keep copies."""

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from kedro_airflow_k8s.runtime.savepoints.records import Savepoint, Unusable, unseal
-from kedro_airflow_k8s.runtime.savepoints.store import ID, MANIFEST, Store, time_of
+from kedro_airflow_k8s.savepoints.records import Savepoint, Unusable, unseal
+from kedro_airflow_k8s.savepoints.store import ID, MANIFEST, Store, time_of
 
 _SAVEPOINT_FILE = re.compile(
     rf"(?P<folder>nodes/[0-9a-f]{{32}}/(?P<id>{ID}))/([0-9a-f]{{64}}\.blob|{re.escape(MANIFEST)})"
@@ -30,8 +30,8 @@ class Entry:
 class Inventory:
     """What a store holds at one moment."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, url: str) -> None:
+        self._store = store = Store(url)
         self._uses: dict[str, datetime] = {}
         folders: dict[tuple[str, str], dict[str, int]] = {}
         store.filesystem.invalidate_cache()

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, digest
-from kedro_airflow_k8s.runtime.savepoints.locations import Listing
+from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.savepoints.locations import Listing
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Unusable(Exception):
@@ -25,6 +25,10 @@ class Output:
     version: str | None = None
     leftovers: list[str] = field(default_factory=list)
     """Files in its folder that the node did not write."""
+    stands_alone: bool = True
+    """False if it is lazy, names files or was cached. Its readers then need the node to run."""
+    shared: bool = False
+    """Its readers get one object, which each of them can change for the later ones."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Savepoint:
     basis: dict[str, str]
     """The savepoint of each upstream node whose outputs it was computed from."""
     outputs: dict[str, Output]
+    observed: Ingredients = field(default_factory=dict)
+    """What the task was seen to open, which is no part of the fingerprint."""
+    draws: bool = False
+    """The node drew from a random generator that is seeded once for all nodes."""
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Savepoint":
@@ -53,7 +61,7 @@ def seal(record: Any) -> bytes:
 def unseal(content: bytes) -> Any:
     try:
         envelope = json.loads(content)
-        if envelope["format"] != FORMAT:
+        if envelope["format"] not in (1, FORMAT):
             raise Unusable(f"its savepoint has format {envelope['format']}, not {FORMAT}")
         if envelope["checksum"] == digest(envelope["record"]):
             return envelope["record"]

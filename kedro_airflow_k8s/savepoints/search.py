@@ -1,15 +1,15 @@
 """Finds the work: backwards from the wanted outputs, stopping at valid savepoints."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
-from kedro_airflow_k8s.runtime.savepoints.fingerprints import Fingerprint
-from kedro_airflow_k8s.runtime.savepoints.graph import Origins
-from kedro_airflow_k8s.runtime.savepoints.reasons import what_changed
-from kedro_airflow_k8s.runtime.savepoints.records import Savepoint, Unusable
-from kedro_airflow_k8s.runtime.savepoints.store import Store, may_have
+from kedro_airflow_k8s.runtime.graph import Origins
+from kedro_airflow_k8s.savepoints.digests import what_changed
+from kedro_airflow_k8s.savepoints.fingerprints import Fingerprint
+from kedro_airflow_k8s.savepoints.records import Savepoint, Unusable
+from kedro_airflow_k8s.savepoints.store import Store, may_have
 
 
 @dataclass
@@ -24,7 +24,15 @@ class Work:
 class History:
     """The earlier executions of a project's nodes."""
 
-    def __init__(self, store: Store, project: str, fingerprints: Mapping[str, Fingerprint]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        project: str,
+        fingerprints: Mapping[str, Fingerprint],
+        current: Callable[[str], str],
+    ) -> None:
+        """`current` gives the present digest of something that a task was seen to open."""
+        self._current = cache(current)
         self._store = store
         self._project = project
         self.fingerprints = fingerprints
@@ -41,8 +49,12 @@ class History:
         for savepoint_id in self._ids[node]:
             if may_have(savepoint_id, fingerprint):
                 found = self._read(node, savepoint_id)
-                if isinstance(found, Unusable) or found.fingerprint == fingerprint:
+                if isinstance(found, Unusable):
                     yield found
+                elif found.fingerprint == fingerprint:
+                    now = {label: self._current(label) for label in found.observed}
+                    stale = now != found.observed
+                    yield Unusable(what_changed(found.observed, now)) if stale else found
 
     def change(self, node: str) -> str:
         for found in (self._read(node, savepoint_id) for savepoint_id in self._ids[node]):
@@ -72,17 +84,29 @@ def find_work(
     rejected: dict[str, str] = {}
     while True:
         work = Work()
+        read: dict[tuple[str, str], str] = {}
         for node in origins:
-            upstream = {producer for producer, _ in origins[node].values()}
-            found = _choose(node, upstream, work, history, rejected)
+            found = _choose(node, origins[node], work, history, rejected, read)
             if isinstance(found, Savepoint):
                 work.hits[node] = found
             else:
                 work.misses[node] = found
-        read = {origin for node in work.misses for origin in origins[node].values()}
-        work.needed = {(node, name) for node, name in wanted | read if node in work.hits}
-        if not _reject_one(work, list(origins), obtain, rejected):
+                read |= dict.fromkeys(origins[node].values(), node)
+        work.needed = {(node, name) for node, name in wanted | read.keys() if node in work.hits}
+        if doubts := dict(_cannot_be_skipped(work, read)):
+            rejected |= doubts
+        elif not _reject_one(work, list(origins), obtain, rejected):
             return work
+
+
+def _cannot_be_skipped(work: Work, read: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """The hits that must run after all, for the sake of nodes that run. By id, with the reason."""
+    for node, name in read:
+        if node in work.hits and not work.hits[node].outputs[name].stands_alone:
+            yield work.hits[node].id, f"output {name} is needed, and is lazy, cached or names files"
+    for hit in work.hits.values() if work.misses else ():
+        if hit.draws:
+            yield hit.id, "it shares a seeded random generator with the nodes that run"
 
 
 def _reject_one(
@@ -100,9 +124,14 @@ def _reject_one(
 
 
 def _choose(
-    node: str, upstream: set[str], work: Work, history: History, rejected: Mapping[str, str]
+    node: str,
+    origins: Origins,
+    work: Work,
+    history: History,
+    rejected: Mapping[str, str],
+    read: Mapping[tuple[str, str], str],
 ) -> Savepoint | str:
-    """A savepoint for the node, or the reason why it has none.
+    """A savepoint for the node, or the reason why it has none. `read` has what running nodes read.
 
     A node need not give the same result twice. So a savepoint counts only together with the very
     upstream savepoints that it was computed from: otherwise a model could be kept while the random
@@ -110,11 +139,15 @@ def _choose(
     """
     if refusal := history.fingerprints[node].refusal:
         return refusal
+    upstream = {producer for producer, _ in origins.values()}
     running = sorted(upstream & work.misses.keys())
     reasons = []
     for found in history.matches(node):
         if running:
             return f"upstream node {running[0]} runs again"
+        for producer, name in read.keys() & origins.values():
+            if work.hits[producer].outputs[name].shared:
+                return f"node {read[producer, name]} runs before it, and may change {name} in place"
         if isinstance(found, Unusable):
             reasons.append(str(found))
         elif found.id in rejected:

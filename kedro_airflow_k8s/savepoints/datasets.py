@@ -12,9 +12,11 @@ from kedro.io.core import parse_dataset_definition
 from kedro_airflow_k8s.kedro_api import datasets
 from kedro_airflow_k8s.kedro_api.dataset_entries import OBSERVED, entry_in_catalog, pinned_version
 from kedro_airflow_k8s.kedro_api.dataset_types import dataset_class
-from kedro_airflow_k8s.runtime.savepoints.digests import Unknowable
-from kedro_airflow_k8s.runtime.savepoints.locations import Listing, Location
-from kedro_airflow_k8s.runtime.savepoints.secrets import without_secrets
+from kedro_airflow_k8s.savepoints.configuration import without_secrets
+from kedro_airflow_k8s.savepoints.digests import Unknowable
+from kedro_airflow_k8s.savepoints.locations import Listing, Location
+
+_PLAIN_FORMATS = ("avro", "csv", "json", "orc", "parquet", "text")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Dataset:
     pinned_version: str | None = None
     appends: bool = False
     """Saving twice differs from saving once."""
+    cached: bool = False
     replaces: bool = False
     """Saving empties its folder first."""
 
@@ -76,6 +79,7 @@ def _describe(name: str, entry: Mapping[str, Any], pinned: str | None) -> Datase
         versioned=spec.versioned,
         pinned_version=pinned,
         appends=spec.appends or spec.skips_existing,
+        cached=spec.cached and not spec.spark,
         replaces=_replaces(config),
     )
 
@@ -83,14 +87,7 @@ def _describe(name: str, entry: Mapping[str, Any], pinned: str | None) -> Datase
 def _replaces(config: Mapping[str, Any]) -> bool:
     """Overwriting may spare other partitions, and a table format keeps its history."""
     save_args = config.get("save_args") or {}
-    plain = config.get("file_format", "parquet") in (
-        "avro",
-        "csv",
-        "json",
-        "orc",
-        "parquet",
-        "text",
-    )
+    plain = config.get("file_format", "parquet") in _PLAIN_FORMATS
     whole = save_args.get("mode") == "overwrite" and plain and "partitionBy" not in save_args
     return whole or config.get("overwrite") is True
 

@@ -6,8 +6,8 @@ has settled, as a savepoint may yet be dropped because of another upstream of it
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from fsspec.core import url_to_fs
 from kedro.io.core import generate_timestamp
 
 from kedro_airflow_k8s.names import base_name
-from kedro_airflow_k8s.runtime.savepoints.datasets import Dataset
-from kedro_airflow_k8s.runtime.savepoints.locations import Location
-from kedro_airflow_k8s.runtime.savepoints.records import Output, Savepoint, Unusable
-from kedro_airflow_k8s.runtime.savepoints.site import Site
+from kedro_airflow_k8s.runtime.handoffs import delete_value
+from kedro_airflow_k8s.savepoints.datasets import Dataset
+from kedro_airflow_k8s.savepoints.records import Output, Savepoint, Unusable
+from kedro_airflow_k8s.savepoints.site import Site
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Restorer:
                 if staged.version:
                     self._site.run_store.record_version(base_name(name), staged.version)
         for name in unused:
-            self._remove_handoff(name)
+            delete_value(self._site.run_store.value_folder(name))
         return versions
 
     def close(self) -> None:
@@ -72,9 +72,7 @@ class Restorer:
     def _hand_off(self, savepoint: Savepoint, name: str, output: Output) -> None:
         if self._handed_off.get(name) == savepoint.id:
             return
-        if not output.copied:
-            raise Unusable(f"output {name} is needed, and could not be kept in its savepoint")
-        self._remove_handoff(name)
+        delete_value(self._site.run_store.value_folder(name))
         self._handed_off[name] = ""
         filesystem, folder = url_to_fs(self._site.run_store.value_folder(name))
         # The shortest path is the record that makes the value visible, so it goes last.
@@ -83,11 +81,6 @@ class Restorer:
             with filesystem.open(f"{folder}/{part}", "wb") as copy:
                 self._site.store.fetch(savepoint, output.files[part], copy)
         self._handed_off[name] = savepoint.id
-
-    def _remove_handoff(self, name: str) -> None:
-        filesystem, folder = url_to_fs(self._site.run_store.value_folder(name))
-        with suppress(FileNotFoundError):
-            filesystem.rm(folder, recursive=True)
 
     def _stage(self, savepoint: Savepoint, dataset: Dataset, output: Output) -> _Staged:
         assert dataset.location, "a node with any other output has no fingerprint"
@@ -107,21 +100,26 @@ class Restorer:
         if leftovers_differ or (surplus and (output.leftovers or not dataset.replaces)):
             raise fault
         location = dataset.location.at(version)
-        staged = _Staged(version, surplus=[_file(location, part) for part in surplus])
+        staged = _Staged(version, surplus=[Path(location.path, part) for part in surplus])
         for part, identity in output.files.items():
-            if _file(location, part).is_dir():
+            if Path(location.path, part).is_dir():
                 raise fault
             if present.get(part) != identity:
                 draft = self._scratch_folder() / f"{len(self._staged)}-{len(staged.moves)}"
                 with draft.open("wb") as copy:
                     self._site.store.fetch(savepoint, identity, copy)
-                staged.moves[_file(location, part)] = draft
+                staged.moves[Path(location.path, part)] = draft
         return staged
 
     def _move_in(self, node: str, name: str, staged: _Staged) -> None:
         if not (staged.moves or staged.surplus):
             return
-        with self._claimed(node, name):
+        with ExitStack() as held:
+            # A store that this run may only read is still good for hits.
+            with suppress(PermissionError):
+                held.callback(
+                    self._site.claim(node, [self._site.fingerprinter.dataset(name)]).release
+                )
             for file in staged.surplus:
                 file.unlink(missing_ok=True)
             for target, draft in staged.moves.items():
@@ -129,22 +127,9 @@ class Restorer:
                 shutil.move(draft, target.resolve())
         print(f"Savepoint restored: {name}", flush=True)
 
-    @contextmanager
-    def _claimed(self, node: str, name: str) -> Iterator[None]:
-        with ExitStack() as held:
-            # A store that this run may only read is still good for hits.
-            with suppress(PermissionError):
-                claim = self._site.claim(node, [self._site.fingerprinter.dataset(name)])
-                held.callback(claim.release)
-            yield
-
     def _scratch_folder(self) -> Path:
         if self._scratch is None:
             data = self._site.project / "data"
             parent = data if data.is_dir() else None
             self._scratch = Path(tempfile.mkdtemp(prefix=".restoring-", dir=parent))
         return self._scratch
-
-
-def _file(location: Location, part: str) -> Path:
-    return Path(location.path, part)

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import fsspec
 
-from kedro_airflow_k8s.runtime.savepoints.digests import Unknowable
+from kedro_airflow_k8s.savepoints.digests import Unknowable, digest
 
 Listing = dict[str, str]
 """Each file's identity, by its path below the location. A single file has the path ""."""
@@ -120,6 +120,11 @@ def checksum(source: IO[bytes], copy: IO[bytes] | None = None) -> str:
         if copy is not None:
             copy.write(block)
     return f"sha256:{hasher.hexdigest()}"
+
+
+def identity(path: Path) -> str:
+    """A digest of what a local file or folder holds, or of its absence."""
+    return digest(Location("file", str(path)).listing())
 
 
 def stamp(file: Path) -> tuple[int, int, int, int]:

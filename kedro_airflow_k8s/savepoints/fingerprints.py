@@ -1,6 +1,7 @@
 """A node's fingerprint: a SHA-256 over everything that decides its result."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,20 +12,15 @@ from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.kedro_api.catalog import instantiated
 from kedro_airflow_k8s.kedro_api.nodes import wiring
-from kedro_airflow_k8s.runtime.savepoints.code import Code
-from kedro_airflow_k8s.runtime.savepoints.datasets import Dataset, describe
-from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, Unknowable, digest
-from kedro_airflow_k8s.runtime.savepoints.graph import Origins, origins_of
-from kedro_airflow_k8s.runtime.savepoints.locations import Location
-from kedro_airflow_k8s.runtime.savepoints.packages import installed_versions
-from kedro_airflow_k8s.runtime.savepoints.secrets import without_secrets
+from kedro_airflow_k8s.runtime.graph import Origins, origins_of
+from kedro_airflow_k8s.savepoints import digests
+from kedro_airflow_k8s.savepoints.code import Code
+from kedro_airflow_k8s.savepoints.configuration import shared_configuration
+from kedro_airflow_k8s.savepoints.datasets import Dataset, describe
+from kedro_airflow_k8s.savepoints.digests import Ingredients, Unknowable, digest
+from kedro_airflow_k8s.savepoints.sources import installed_versions
 
 NO_CACHE_TAG = "no-cache"
-UPSTREAM = "upstream node "
-WHOLE_PARAMETER = "the layout of "
-
-# The first four count only for the nodes that use them; the rest decide no result.
-_SEEN_ELSEWHERE = {"catalog", "credentials", "globals", "parameters", "logging", "mlflow"}
 
 
 @dataclass(frozen=True)
@@ -37,24 +33,32 @@ class Fingerprint:
 
 
 class Fingerprinter:
-    """Reads each node's code once, so ask for it before any node has changed a module's state."""
+    """Make it before any node runs, and before any dataset's class is imported."""
 
     def __init__(self, package: str, project: Path, catalog: Any, config_loader: Any) -> None:
         self._package = package
-        self._code = Code(package, project)
-        self._digests = self._code.ingredients
+        self.code = Code(package, project)
+        self._digests = self.code.ingredients
         self._catalog = catalog
         self._config_loader = config_loader
         self._datasets: dict[str, Dataset] = {}
-        self._node_code: dict[str, Ingredients] = {}
 
     def dataset(self, name: str) -> Dataset:
         if name not in self._datasets:
             self._datasets[name] = describe(self._catalog, name)
         return self._datasets[name]
 
-    def reread_catalog(self) -> None:
+    def roots(self, names: Iterable[str]) -> list[str]:
+        """The paths of those datasets that are in files."""
+        roots = []
+        for name in (name for name in names if not is_parameter(name)):
+            with suppress(Unknowable):
+                roots += [location.root] if (location := self.dataset(name).location) else []
+        return roots
+
+    def look_again(self) -> None:
         """The runtime itself replaces in-memory datasets, so those are left as they were."""
+        self.code.forget_values()
         self._datasets = {name: known for name, known in self._datasets.items() if known.in_memory}
 
     @cached_property
@@ -63,11 +67,10 @@ class Fingerprinter:
 
     def own_ingredients(self, node: Node, origins: Origins) -> Ingredients:
         """All but the installed packages and the upstream nodes. Raises Unknowable."""
-        if node.name not in self._node_code:
-            wired = digest([node.name, *wiring(node), node.inputs, node.outputs])
-            code = self._digests("its function", node.func)
-            self._node_code[node.name] = {"its wiring": wired, **code}
-        ingredients = {**self._shared, **self._node_code[node.name]}
+        wired = digest([node.name, *wiring(node), node.inputs, node.outputs, sorted(node.tags)])
+        ingredients = (
+            self._shared | self._digests("its function", node.func) | {"its wiring": wired}
+        )
         for name in node.inputs:
             if is_parameter(name):
                 ingredients |= self._parameter(name)
@@ -116,14 +119,8 @@ class Fingerprinter:
     def _overlaps(self, pipeline: Pipeline) -> dict[str, str]:
         """Datasets whose files the pipeline writes under another name, with no edge to tell."""
         outputs = pipeline.all_outputs()
-        roots = {}
-        for name in sorted(outputs | pipeline.inputs()):
-            try:
-                location = None if is_parameter(name) else self.dataset(name).location
-            except Unknowable:
-                continue
-            if location:
-                roots[name] = PurePosixPath(location.root)
+        names = sorted(outputs | pipeline.inputs())
+        roots = {name: PurePosixPath(root) for name in names for root in self.roots([name])}
         names_at: dict[PurePosixPath, list[str]] = {}
         for name, root in roots.items():
             names_at.setdefault(root, []).append(name)
@@ -136,16 +133,11 @@ class Fingerprinter:
 
     @cached_property
     def _shared(self) -> Ingredients:
-        """What may bear on any node: hooks, the settings that they apply, the package's files."""
-        ingredients = self._code.of_module(f"{self._package}.settings")
-        for name, file in self._code.sources.resources():
-            ingredients[f"file {name}"] = digest(Location.of(str(file), {}).listing())
-        for key in set(getattr(self._config_loader, "config_patterns", ())) - _SEEN_ELSEWHERE:
-            try:
-                settings = without_secrets(self._config_loader[key])
-            except Exception as error:
-                settings = type(error).__name__
-            ingredients |= self._digests(f"configuration {key}", settings)
+        """What may bear on any node."""
+        # Savepoints of release 1.0 lack this, and so never match.
+        ingredients = {"the kind of fingerprint": "2", **self.code.shared}
+        for label, settings in shared_configuration(self.code, self._config_loader):
+            ingredients |= self._digests(label, settings, with_files=False)
         return ingredients
 
     def _parameter(self, name: str) -> Ingredients:
@@ -155,10 +147,10 @@ class Fingerprinter:
         ingredients: Ingredients = {}
         for path, leaf in _leaves("" if name == "parameters" else name[len("params:") :], value):
             ingredients |= self._digests(f"parameter {path}", leaf)
-        return ingredients | self._digests(f"{WHOLE_PARAMETER}{name}", value)
+        return ingredients | self._digests(f"{digests.WHOLE_PARAMETER}{name}", value)
 
     def _definition(self, dataset: Dataset) -> Ingredients:
-        ingredients = self._digests(f"the definition of {dataset.name}", dataset.definition)
+        ingredients = self._digests(f"the definition of {dataset.name}", dataset.definition, False)
         if dataset.side_files:
             listings = [location.listing() for location in dataset.side_files]
             ingredients[f"a file named in the definition of {dataset.name}"] = digest(listings)
@@ -198,7 +190,7 @@ def chain(
             refusal = f"it follows node {min(uncached)}, which is never cached"
             found[node] = Fingerprint(None, refusal=refusal)
         else:
-            ingredients = own | {UPSTREAM + name: value for name, value in upstream.items()}
+            ingredients = own | {digests.UPSTREAM + name: value for name, value in upstream.items()}
             found[node] = Fingerprint(digest(ingredients), ingredients)
     return found
 

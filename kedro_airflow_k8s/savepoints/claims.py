@@ -8,8 +8,8 @@ Nobody waits, and the claim of a task that was killed holds nobody up.
 
 from collections.abc import Iterable
 
-from kedro_airflow_k8s.runtime.savepoints.digests import digest
-from kedro_airflow_k8s.runtime.savepoints.store import Store
+from kedro_airflow_k8s.savepoints.digests import digest
+from kedro_airflow_k8s.savepoints.store import Store
 
 
 class Claim:

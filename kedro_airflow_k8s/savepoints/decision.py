@@ -1,24 +1,29 @@
 """Decides which nodes have work, and restores the outputs of the rest."""
 
 import hashlib
+import os
+import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from functools import partial
+
+from kedro.pipeline import Pipeline
 
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.datasets import describe_in_catalog
 from kedro_airflow_k8s.names import base_name
+from kedro_airflow_k8s.runtime.graph import Origins, leading_to
 from kedro_airflow_k8s.runtime.results import keep_results
-from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, Unknowable, digest
-from kedro_airflow_k8s.runtime.savepoints.fingerprints import Fingerprint, chain
-from kedro_airflow_k8s.runtime.savepoints.graph import Origins, leading_to
-from kedro_airflow_k8s.runtime.savepoints.ledger import Order, Receipt
-from kedro_airflow_k8s.runtime.savepoints.restoring import Restorer
-from kedro_airflow_k8s.runtime.savepoints.search import History, Work, find_work
-from kedro_airflow_k8s.runtime.savepoints.secrets import variables_without_secrets
-from kedro_airflow_k8s.runtime.savepoints.site import Site
+from kedro_airflow_k8s.savepoints.configuration import without_secrets
+from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.savepoints.fingerprints import Fingerprint, chain
+from kedro_airflow_k8s.savepoints.ledger import Order, Receipt
+from kedro_airflow_k8s.savepoints.restoring import Restorer
+from kedro_airflow_k8s.savepoints.search import History, Work, find_work
+from kedro_airflow_k8s.savepoints.site import Site
+from kedro_airflow_k8s.savepoints.watcher import current
 
 
-def decide(site: Site, pipeline: Any) -> list[str]:
+def decide(site: Site, pipeline: Pipeline) -> list[str]:
     """Write each task's orders into the run's store. Returns the tasks that have any."""
     run, tasks = site.payload.run, site.payload.task.checks
     origins = leading_to(pipeline, run.to_outputs)
@@ -31,7 +36,7 @@ def decide(site: Site, pipeline: Any) -> list[str]:
         work = Work(misses=dict.fromkeys(origins, "savepoints are off"))
     for node in origins if run.cache else ():
         hit = node in work.hits
-        _say(f"Savepoint hit: {node}" if hit else f"Savepoint miss: {node}: {work.misses[node]}")
+        print(f"Savepoint hit: {node}" if hit else f"Savepoint miss: {node}: {work.misses[node]}")
     busy = []
     for task, about in tasks.items():
         orders = {
@@ -40,6 +45,7 @@ def decide(site: Site, pipeline: Any) -> list[str]:
                 [name for name, (producer, _) in origins[node].items() if producer in work.hits],
                 fingerprints[node].value,
                 fingerprints[node].ingredients,
+                elsewhere="image" in about or "remote" in about,
             )
             for node in about["nodes"]
             if node in work.misses
@@ -47,19 +53,20 @@ def decide(site: Site, pipeline: Any) -> list[str]:
         if orders:
             site.ledger.write_orders(task, orders)
             busy.append(task)
-    _say(f"{len(work.misses)} of {len(origins)} nodes to run, in {len(busy)} of {len(tasks)} tasks")
+    print(
+        f"{len(work.misses)} of {len(origins)} nodes to run, in {len(busy)} of {len(tasks)} tasks"
+    )
     return busy
 
 
-def _survey(site: Site, pipeline: Any, nodes: Collection[str]) -> dict[str, Ingredients | str]:
+def _survey(site: Site, pipeline: Pipeline, nodes: Collection[str]) -> dict[str, Ingredients | str]:
     """Each node's own ingredients, from the image that will run it, with what the DAG adds."""
     tasks = site.payload.task.checks.values()
     here = {node for about in tasks if "image" not in about for node in about["nodes"]}
     surveyed = site.fingerprinter.survey(pipeline, here.intersection(nodes))
     for image in {about["image"] for about in tasks if "image" in about}:
         surveyed |= site.ledger.survey(image)
-    variables = variables_without_secrets(site.payload.task.check_variables)
-    shared = {f"environment variable {name}": digest(value) for name, value in variables.items()}
+    shared = _variables(site)
     archive = _archive(site)
     for about in tasks:
         extras = shared | about.get("ingredients", {}) | (archive if "remote" in about else {})
@@ -67,6 +74,15 @@ def _survey(site: Site, pipeline: Any, nodes: Collection[str]) -> dict[str, Ingr
             own = about.get("refusals", {}).get(node) or surveyed.get(node, "its image lacks it")
             surveyed[node] = own if isinstance(own, str) else own | extras
     return surveyed
+
+
+def _variables(site: Site) -> Ingredients:
+    """The values of `env_vars`, but for those that the credentials are made from."""
+    names = set(site.payload.task.check_variables)
+    conf = site.project / str(getattr(site.config_loader, "conf_source", "conf"))
+    for file in conf.glob("**/*credentials*.y*ml") if names else ():
+        names -= set(re.findall(r"oc\.env:\s*(\w+)", file.read_text("utf-8")))
+    return {f"environment variable {n}": digest(without_secrets(os.getenv(n))) for n in names}
 
 
 def _archive(site: Site) -> Ingredients:
@@ -80,13 +96,11 @@ def _archive(site: Site) -> Ingredients:
 
 
 def _find_and_restore(
-    site: Site,
-    pipeline: Any,
-    origins: Mapping[str, Origins],
-    fingerprints: Mapping[str, Fingerprint],
+    site: Site, whole: Pipeline, origins: Mapping[str, Origins], found: Mapping[str, Fingerprint]
 ) -> Work:
     try:
-        history = History(site.store, site.package, fingerprints)
+        look = partial(current, code=site.fingerprinter.code, project=site.project)
+        history = History(site.store, site.package, found, look)
     except PluginError:
         raise
     except Exception as error:
@@ -94,7 +108,7 @@ def _find_and_restore(
         return Work(misses=dict.fromkeys(origins, reason))
     restorer = Restorer(site)
     try:
-        work = find_work(origins, _wanted(site, pipeline, origins), history, restorer.obtain)
+        work = find_work(origins, _wanted(site, whole, origins), history, restorer.obtain)
         versions = restorer.settle((work.hits[node], name) for node, name in sorted(work.needed))
     finally:
         restorer.close()
@@ -106,24 +120,13 @@ def _find_and_restore(
     try:
         site.store.note_use(work.hits.values())
     except OSError as error:
-        _say(f"Savepoints cannot be marked as used, so pruning may take them: {error}")
+        print(f"Savepoints cannot be marked as used, so pruning may take them: {error}")
     return work
 
 
-def _wanted(site: Site, pipeline: Any, nodes: Collection[str]) -> set[tuple[str, str]]:
-    """The stored outputs that the run must leave behind."""
+def _wanted(site: Site, pipeline: Pipeline, nodes: Collection[str]) -> set[tuple[str, str]]:
+    """The stored outputs that the run must leave behind. Only those in files can have a hit."""
     chosen = {base_name(name) for name in site.payload.run.to_outputs}
-    wanted = set()
-    for node in (node for node in pipeline.nodes if node.name in nodes):
-        for name in node.outputs:
-            try:
-                in_memory = site.fingerprinter.dataset(name).in_memory
-            except Unknowable:
-                in_memory = False
-            if not in_memory and (not chosen or base_name(name) in chosen):
-                wanted.add((node.name, name))
-    return wanted
-
-
-def _say(line: str) -> None:
-    print(line, flush=True)
+    written = ((n.name, name) for n in pipeline.nodes if n.name in nodes for name in n.outputs)
+    stored = ((node, name) for node, name in written if site.fingerprinter.roots([name]))
+    return {(node, name) for node, name in stored if not chosen or base_name(name) in chosen}

@@ -19,9 +19,9 @@ from typing import IO
 import fsspec
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.runtime.savepoints.digests import digest
-from kedro_airflow_k8s.runtime.savepoints.locations import checksum
-from kedro_airflow_k8s.runtime.savepoints.records import FORMAT, Savepoint, Unusable, seal, unseal
+from kedro_airflow_k8s.savepoints.digests import digest
+from kedro_airflow_k8s.savepoints.locations import checksum
+from kedro_airflow_k8s.savepoints.records import Savepoint, Unusable, seal, unseal
 
 MANIFEST = "savepoint.json"
 _TIME = "%Y%m%dT%H%M%S%fZ"
@@ -37,7 +37,7 @@ class Store:
                 f"The savepoints under {url} cannot be opened: {error}. Install the store's "
                 "fsspec package, or correct `caching.url`."
             ) from None
-        self.root = f"{base.rstrip('/')}/savepoints-v{FORMAT}"
+        self.root = f"{base.rstrip('/')}/savepoints-v1"
 
     def ids(self, project: str, node: str) -> list[str]:
         """A node's savepoints, newest first, finished or not."""

@@ -6,17 +6,15 @@ savepoints/receipts/<node>   the savepoint whose outputs this run is using
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fsspec.core import url_to_fs
-
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.runtime.savepoints.digests import Ingredients, digest
-from kedro_airflow_k8s.runtime.savepoints.records import Output, Unusable, seal, unseal
+from kedro_airflow_k8s.runtime.handoffs import delete_value
 from kedro_airflow_k8s.runtime.spec import CHECK_TASK
 from kedro_airflow_k8s.runtime.store import RunStore, store_errors
+from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.savepoints.records import Output, Unusable, seal, unseal
 from kedro_airflow_k8s.stores import read_file, write_file
 
 
@@ -29,6 +27,8 @@ class Order:
     """Its inputs that come from savepoints."""
     fingerprint: str | None = None
     ingredients: Ingredients = field(default_factory=dict)
+    elsewhere: bool = False
+    """The node runs in another image than the check, or outside Kubernetes."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Ledger:
     def forget_decisions(self) -> None:
         """The check may be cleared and run again."""
         for kind in ("tasks", "receipts"):
-            self._remove(f"{self._folder}/{kind}")
+            delete_value(f"{self._folder}/{kind}")
 
     def write_survey(self, image: str, survey: Mapping[str, Ingredients | str]) -> None:
         self._write("surveys", image, survey)
@@ -73,7 +73,7 @@ class Ledger:
         return Receipt(record["savepoint"], {n: Output(**o) for n, o in record["outputs"].items()})
 
     def withdraw_receipt(self, node: str) -> None:
-        self._remove(self._url("receipts", node))
+        delete_value(self._url("receipts", node))
 
     def _write(self, kind: str, name: str, record: Mapping[str, Any]) -> None:
         with store_errors(self._folder):
@@ -89,9 +89,3 @@ class Ledger:
 
     def _url(self, kind: str, name: str) -> str:
         return f"{self._folder}/{kind}/{digest(name)[:32]}.json"
-
-    def _remove(self, url: str) -> None:
-        filesystem, path = url_to_fs(url)
-        filesystem.invalidate_cache()
-        with store_errors(url), suppress(FileNotFoundError):
-            filesystem.rm(path, recursive=True)

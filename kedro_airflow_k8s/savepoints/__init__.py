@@ -1,0 +1,12 @@
+"""Savepoints: run only what changed. Other packages use only the names below.
+
+`check` runs once at the start of a run and decides which nodes have work. `recorder` runs inside
+each task and saves what its nodes produced. A wrong hit is far worse than a miss, so every doubt
+here ends in running a node, or in not saving it.
+"""
+
+from kedro_airflow_k8s.savepoints.check import run_check
+from kedro_airflow_k8s.savepoints.recorder import Recorder
+from kedro_airflow_k8s.savepoints.upkeep import Inventory
+
+__all__ = ["Inventory", "Recorder", "run_check"]

@@ -1,0 +1,199 @@
+"""What the project's code adds to a fingerprint: all of it, less what is proved not to matter.
+
+Left out are comments, layout and docstrings, and the functions that only other nodes can call.
+"""
+
+import ast
+import inspect
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from kedro_airflow_k8s.savepoints.digests import Ingredients, Unknowable, digest
+from kedro_airflow_k8s.savepoints.locations import identity
+from kedro_airflow_k8s.savepoints.sources import is_system_path, loose_files, package_files
+from kedro_airflow_k8s.savepoints.syntax import Module, Part
+from kedro_airflow_k8s.savepoints.values import Encoder, Opaque
+
+_SEEDS = re.compile(r"(random\.|^|manual_|set_|set_random_)seed(_everything|_all)?$")
+
+Key = tuple[str, str | int]
+"""A module, and one of its parts."""
+
+
+class Code:
+    def __init__(self, package: str, project: Path) -> None:
+        self._package, self._project = package, project
+        # Nodes and dataset classes may import more, in some processes only.
+        self._loaded = dict(sys.modules)
+        own = package_files(package)
+        sources = {name: file.read_bytes() for name, file in own.items() if file.suffix == ".py"}
+        loose = loose_files(sources.values(), package)
+        self.files = own | loose
+        self.modules: dict[str, Module] = {}
+        self.shared: Ingredients = {}
+        """What counts for every node."""
+        keep_docstrings = any(re.search(rb"__doc__|getdoc", text) for text in sources.values())
+        for name, file in self.files.items():
+            if not (name in sources and self._parse(name, sources[name], keep_docstrings)):
+                self.shared[f"file {name}"] = identity(file)
+        self._parts = {(m.name, k): p for m in self.modules.values() for k, p in m.parts.items()}
+        self._by_name: dict[str | int, list[Key]] = defaultdict(list)
+        for key in self._parts:
+            self._by_name[key[1]].append(key)
+        self._named_by = cache(lambda key: set(self._find_named(self._parts[key])))
+        # Another package that imports this one may call any of its functions.
+        outside = (file.read_bytes() for file in loose.values() if file.suffix == ".py")
+        is_imported = any(re.search(rf"(from|import) {package}\b".encode(), t) for t in outside)
+        self._share(everything=is_imported)
+        self.forget_values()
+
+    def forget_values(self) -> None:
+        """Look at variables and files again, which a node may have changed."""
+        self._variables = cache(self._read_variables)
+        self._file = cache(self._read_file)
+
+    def ingredients(self, label: str, value: object, with_files: bool = True) -> Ingredients:
+        """A value's digest, with those of the functions, variables and files that it can reach."""
+        encoder = Encoder(self._package, self._project)
+        try:
+            found = {label: digest(encoder.encode(value))}
+        except Opaque as kind:
+            raise Unknowable(
+                f"{label} holds a value of type {kind}, which cannot be hashed"
+            ) from None
+        roots = [key for each in encoder.definitions for key in self._keys_of(each)]
+        named = [key for text in encoder.texts for key in self._named_in(text, "")]
+        texts = set(encoder.texts)
+        for key in sorted(self._reach([*roots, *named]), key=str):
+            variables, more = self._variables(key)
+            found |= variables | self._body(key, found)
+            texts |= more | self._parts[key].texts
+        for text in texts if with_files else ():
+            found |= self._file(text)
+        return found
+
+    def bodies(self, module: str, name: str) -> str:
+        """The digest of a function that was unpickled by name, and of all that it can call."""
+        keys = self._reach({(module, name.partition(".")[0])} & self._parts.keys())
+        return digest(sorted(self._parts[key].digest for key in keys))
+
+    def _body(self, key: Key, found: Ingredients) -> Ingredients:
+        # A lambda's line must not count, so all of a module's share a label.
+        label = f"code {key[0]}.{key[1] if isinstance(key[1], str) else '<lambda>'}"
+        body = self._parts[key].digest
+        return (
+            {label: digest(sorted([found[label], body])) if label in found else body}
+            if body
+            else {}
+        )
+
+    def _parse(self, file: str, source: bytes, keep_docstrings: bool) -> bool:
+        name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        package = file.rpartition("/")[0].replace("/", ".")
+        try:
+            self.modules[name] = Module(name, package, ast.parse(source), keep_docstrings)
+        except (SyntaxError, ValueError, ImportError, RecursionError):
+            return False
+        return True
+
+    def _share(self, everything: bool) -> None:
+        """Whatever nothing proves to be the nodes' own counts for all of them."""
+        functions = [(m, chain) for m in self.modules.values() for chain in m.node_functions]
+        roots = [key for module, chain in functions for key in self._resolve(module, chain)]
+        roots += [key for key in self._parts if isinstance(key[1], int)]
+        of_nodes = {key for key in self._reach(roots) if self._parts[key].digest}
+        shared = self._reach(self._parts.keys() - (set() if everything else of_nodes))
+        once = (part for key, part in self._parts.items() if key in shared)
+        self.seeds_once = any(_SEEDS.search(".".join(n)) for part in once for n in part.names)
+        """A hook or an import may seed a generator that all nodes then draw from."""
+        called = {chain[-1] for part in self._parts.values() for chain in part.names}
+        unused = {str(key[1]) for key in of_nodes - shared} - called
+        for name, module in self.modules.items():
+            bodies = [p.digest for k, p in module.parts.items() if p.digest and (name, k) in shared]
+            self.shared[f"module {name}"] = digest([module.digest(unused), bodies])
+
+    def _reach(self, roots: Iterable[Key]) -> set[Key]:
+        reached = set(roots)
+        waiting = list(reached)
+        while waiting and len(reached) < len(self._parts):
+            new = self._named_by(waiting.pop()) - reached
+            reached |= new
+            waiting += new
+        return reached
+
+    def _find_named(self, part: Part) -> Iterator[Key]:
+        if part.looks_up_any_name:
+            yield from self._parts
+        for chain in part.names:
+            yield from self._resolve(self.modules[part.module], chain)
+        for text in part.texts:
+            yield from self._named_in(text, part.module)
+
+    def _resolve(self, module: Module, chain: tuple[str, ...]) -> Iterable[Key]:
+        """The parts that a name may mean. An imported one may mean any part of that name."""
+        own = [(module.name, chain[0])] if chain[0] and chain[0] in module.parts else []
+        origin = module.imports.get(chain[0], "")
+        if origin.partition(".")[0] != self._package:
+            return [*own, *self._by_name.get(chain[0] or 0, ())] if "*" in module.imports else own
+        if ".".join([origin, *chain[1:]]).removesuffix(".__dict__") in self.modules:
+            # A module is handed on whole, so any function may be looked up in it.
+            return self._parts
+        words = (origin.rpartition(".")[2], *chain[1:])
+        return [*own, *(key for word in words for key in self._by_name.get(word, ()))]
+
+    def _named_in(self, text: str, module: str) -> Iterator[Key]:
+        """Libraries look up `my_project.models.train`, and pandas looks up `@train`."""
+        if text.startswith(f"{self._package}.") or (module and "@" in text):
+            for word in re.findall(r"(?<=[@.:])\w+(?![\w.:])|(?<=@)\w+", text):
+                yield from self._by_name.get(word, ())
+
+    def _keys_of(self, definition: object) -> list[Key]:
+        code = getattr(definition, "__code__", None)
+        # A decorator may have given its wrapper the name of another function.
+        module = getattr(definition, "__globals__", {}).get("__name__", definition.__module__)
+        name = str(getattr(definition, "__qualname__", "")).partition(".")[0]
+        keys = [(module, code.co_firstlineno)] if code and code.co_name == "<lambda>" else []
+        known = [key for key in (*keys, (module, name), (module, "")) if key in self._parts]
+        return known[:1]
+
+    def _read_variables(self, key: Key) -> tuple[Ingredients, set[str]]:
+        """The values of the module variables that a part names. The environment may set them."""
+        part, found, texts = self._parts[key], {}, set()
+        in_queries = ((word,) for text in part.texts for word in re.findall(r"@(\w+)", text))
+        for chain in (*part.names, *in_queries):
+            value: object = self._loaded.get(part.module)
+            label = ""
+            for name in chain:
+                if (
+                    inspect.ismodule(value)
+                    and value.__name__ in self.modules
+                    and name in vars(value)
+                ):
+                    label, value = f"the value of {value.__name__}.{name}", vars(value)[name]
+            if label and label not in found and not inspect.ismodule(value):
+                encoder = Encoder(self._package, self._project)
+                try:
+                    found[label] = digest(encoder.encode(value))
+                except Opaque:
+                    # A client or a session. The source that builds it has to speak for it.
+                    found[label] = ""
+                texts |= encoder.texts
+        return found, texts
+
+    def _read_file(self, text: str) -> Ingredients:
+        """A file or folder that a text names. A native library may open it unobserved."""
+        path = Path(os.path.normpath(self._project / text)) if len(text) < 1000 else self._project
+        if not os.path.exists(path) or is_system_path(str(path), self._project):
+            return {}
+        own = next(iter(self.files.values())).parent
+        is_inside = path.is_relative_to(self._project)
+        name = path.relative_to(self._project).as_posix() if is_inside else str(path)
+        too_wide = not is_inside or name in ("data", "conf") or own.is_relative_to(path)
+        if path in self.files.values() or (path.is_dir() and (too_wide or own in path.parents)):
+            return {}
+        return {f"file {name}": identity(path)}

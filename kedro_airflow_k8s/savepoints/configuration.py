@@ -1,0 +1,93 @@
+"""The configuration that counts for every node, less its secrets."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kedro.framework.project import settings
+
+from kedro_airflow_k8s.savepoints.code import Code
+
+# The first three count only where they are read; the rest decide no result.
+_NOT_FOR_ALL = {"catalog", "globals", "parameters", "credentials", "logging", "mlflow"}
+_LOADERS = {"OmegaConfigLoader", "CONFIG_LOADER_CLASS", "KedroSession", "KedroContext"}
+_SHOW_CONFIGURATION = {"context", "catalog", "conf_catalog", "parameters", "run_params"}
+_HARMLESS = re.compile(
+    r"context\.(env|project_path|config_loader\['(?!parameters|catalog|globals)\w+'\])"
+    r"|run_params\['(?!runtime_params|extra_params)\w+'\]"
+)
+_ONE_PARAMETER = re.compile(r"context\.params\['(\w+)'\]")
+_PLACES = re.compile(
+    r"con|(\w+_)?(url|uri|host|port|endpoint|region)|account(_name)?|database|dbname|schema|project"
+)
+_PASSWORD = re.compile(r"(://[^/\s:@]*):[^/\s]*@")
+
+
+def shared_configuration(code: Code, loader: Any) -> Iterator[tuple[str, object]]:
+    """Extra sections such as spark.yml, and all else that a hook or the registry can read."""
+    keys = _parameters_read(code)
+    sections = set(getattr(loader, "config_patterns", ())) - _NOT_FOR_ALL
+    for name in sections | ({"catalog", "globals", "parameters"} if keys is None else set()):
+        try:
+            section = loader[name]
+        except Exception as error:
+            section = type(error).__name__
+        yield f"configuration {name}", without_secrets(section, is_catalog=name == "catalog")
+    for key in keys or ():
+        yield f"parameter {key}, which a hook reads,", loader["parameters"].get(key)
+
+
+def _parameters_read(code: Code) -> set[str] | None:
+    """The parameters that the project's hooks read. None if they could read any configuration."""
+    packages = {type(hook).__module__.partition(".")[0] for hook in settings.HOOKS}
+    if packages - {*code.modules, "kedro_airflow_k8s"}:
+        return None
+    keys = set()
+    for name, module in code.modules.items():
+        used = {word for part in module.parts.values() for chain in part.names for word in chain}
+        # settings.py names the loader's class, and a hook's annotation the context's.
+        if used & _LOADERS - {"KedroContext"} and not name.endswith(".settings"):
+            return None
+        for each in ast.walk(module.tree):
+            if isinstance(each, ast.ClassDef) and "KedroContext" in str(
+                [*map(ast.dump, each.bases)]
+            ):
+                return None
+            if isinstance(each, ast.FunctionDef) and _is_hook(each):
+                body = "\n".join(map(ast.unparse, each.body))
+                keys.update(_ONE_PARAMETER.findall(body))
+                rest = _HARMLESS.sub("", _ONE_PARAMETER.sub("", body))
+                shown = _SHOW_CONFIGURATION.intersection(arg.arg for arg in each.args.args)
+                if shown.intersection(re.findall(r"\w+", rest)):
+                    return None
+    return keys
+
+
+def _is_hook(function: ast.FunctionDef) -> bool:
+    return bool(function.decorator_list) and function.name.startswith(("before_", "after_", "on_"))
+
+
+def without_secrets(value: Any, is_catalog: bool = True) -> Any:
+    """Secrets are told by where they are: in a catalog entry's credentials, or in a URL's login."""
+    if isinstance(value, Mapping):
+        return {
+            key: _places(item)
+            if is_catalog and key == "credentials" and isinstance(item, Mapping)
+            else without_secrets(item, is_catalog)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [without_secrets(item, is_catalog) for item in value]
+    return _PASSWORD.sub(r"\1@", value) if isinstance(value, str) else value
+
+
+def _places(credentials: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of credentials that says which server or database is meant."""
+    places: dict[str, Any] = {}
+    for key, item in credentials.items():
+        if isinstance(item, Mapping) and (nested := _places(item)):
+            places[key] = nested
+        elif isinstance(item, str | int) and _PLACES.fullmatch(str(key)):
+            places[key] = re.split(r"[?;]", re.sub(r"(?<=://)[^/\s]*@", "", str(item)))[0]
+    return places

@@ -1,0 +1,169 @@
+"""Notes the files that a task really opens, and the functions that it unpickles.
+
+A savepoint lists them with their digests, and is valid only while those hold. What was opened
+earlier in the process counts too, since the project may have kept it in memory.
+"""
+
+import importlib.util
+import json
+import os
+import pickle
+import random
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kedro.framework import project as kedro
+from kedro.framework.hooks import hook_impl
+from kedro.pipeline.node import Node
+
+from kedro_airflow_k8s.project_files import ignore_file, image_files
+from kedro_airflow_k8s.savepoints.code import Code
+from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
+from kedro_airflow_k8s.savepoints.locations import identity, stamp
+from kedro_airflow_k8s.savepoints.records import Unusable
+from kedro_airflow_k8s.savepoints.sources import is_installed, is_system_path
+
+_EVERY_FILE = "a file that a subprocess can read"
+_NOT_READ = "\n.git\n.venv\nvenv\ndata\ndags\nmlruns\n*.log\n**/__pycache__\n**/*credentials*"
+_KINDS = {"open": "file", "os.rename": "file", "os.listdir": "folder", "os.scandir": "folder"}
+_KINDS |= {"pickle.find_class": "function", "subprocess.Popen": "", "os.system": ""}
+# What these open is their own business, or is in the fingerprint already.
+_UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "kedro.config", "importlib._b")
+
+
+def current(label: str, code: Code, project: Path) -> str:
+    """The digest of a watched thing as it is now."""
+    kind, _, name = label.partition(" ")
+    if label == _EVERY_FILE:
+        rules = file.read_text("utf-8") if (file := ignore_file(project)) else ""
+        paths = image_files(project, rules + _NOT_READ)
+        return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
+    if kind == "function":
+        return code.bodies(*name.split(":"))
+    if kind == "folder":
+        return digest(sorted({each.name for each in (project / name).glob("*")} - {"__pycache__"}))
+    return identity(project / name)
+
+
+class Watcher:
+    """Make it before the project is imported."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        # Forked workers, such as the parallel runner's, append to it too.
+        self._journal = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._seen: set[tuple[str, str]] = set()
+        self._written: set[str] = set()
+        self._thread = threading.local()
+        self._latest_node = ""
+        self._generators: dict[str, bytes] = {}
+        sys.addaudithook(self._audit)
+
+    @hook_impl(trylast=True)
+    def before_dataset_loaded(self, node: Node) -> None:
+        self._thread.node = self._latest_node = node.name
+
+    @hook_impl(trylast=True)
+    def before_node_run(self, node: Node) -> None:
+        self.before_dataset_loaded(node)
+        self._generators[node.name] = _generators()
+
+    def has_drawn(self, node: Node) -> bool:
+        """Whether the node, which has just ended, drew from a global random generator."""
+        return self._generators.pop(node.name, None) != _generators()
+
+    def observed(self, code: Code, datasets_of: Callable[[str], Iterable[str]]) -> Ingredients:
+        """`datasets_of` gives the paths of a node's datasets, which are checked by themselves."""
+        found, known = {}, set(code.files.values())
+        journal = os.pread(self._journal.fileno(), os.fstat(self._journal.fileno()).st_size, 0)
+        for label, node, path, before in map(json.loads, journal.splitlines()):
+            is_dataset = any(f"{path}/".startswith(f"{root}/") for root in datasets_of(node))
+            if path and (Path(path) in known or is_dataset):
+                continue
+            if before != (now := _state(path)) and now and before != "written":
+                raise Unusable(f"{label} was changed after it was read")
+            # A file that has come and gone was a temporary one.
+            if now or not before:
+                found[label] = current(label, code, self._project)
+        return found
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _KINDS and not getattr(self._thread, "is_busy", False):
+            self._thread.is_busy = True
+            try:
+                self._watch(event, arguments)
+            finally:
+                self._thread.is_busy = False
+
+    def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "pickle.find_class":
+            if not is_installed(getattr(sys.modules.get(arguments[0]), "__file__", None) or ""):
+                self._note(f"function {arguments[0]}:{arguments[1]}")
+        elif not _KINDS[event]:
+            if (
+                next((n for n in _callers() if n.split(".")[0] not in sys.stdlib_module_names), 0)
+                == ""
+            ):
+                self._note(_EVERY_FILE)
+        elif isinstance(file := arguments[event == "os.rename"] or ".", str | bytes | os.PathLike):
+            writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_TRUNC)
+            is_new = event == "open" and arguments[2] & os.O_CREAT and not os.path.exists(file)
+            self._touch(_KINDS[event], os.path.abspath(os.fsdecode(file)), bool(writes or is_new))
+
+    def _touch(self, kind: str, path: str, writes: bool) -> None:
+        if "/__pycache__/" in path:
+            with suppress(ValueError):
+                path = "" if writes else importlib.util.source_from_cache(path)
+        if not path or is_system_path(path, self._project) or path in self._written:
+            return
+        if writes:
+            self._written.add(path)
+        callers = _callers()
+        before_the_project = callers[: callers.index("")] if "" in callers else ["logging"]
+        is_watched = not any(name.startswith(_UNWATCHED) for name in before_the_project)
+        # What a hook or an import writes is a log or a report, and no part of a node's result.
+        is_side_effect = writes and (not self._latest_node or "pluggy._manager" in callers)
+        if (is_watched or path.endswith(".py")) and not is_side_effect:
+            name = (
+                os.path.relpath(path, self._project)
+                if self._project in Path(path).parents
+                else path
+            )
+            self._note(f"{kind} {name}", path, "written" if writes else _state(path))
+
+    def _note(self, label: str, path: str = "", before: object = None) -> None:
+        node = getattr(self._thread, "node", self._latest_node)
+        if (label, node) not in self._seen:
+            self._seen.add((label, node))
+            self._journal.write(json.dumps([label, node, path, before]).encode() + b"\n")
+
+
+def _callers() -> list[str]:
+    """The modules on the stack, innermost first, up to the plugin. The project's are ""."""
+    names = []
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        name, file = frame.f_globals.get("__name__", "?"), frame.f_code.co_filename
+        if name.startswith("kedro_airflow_k8s.") and name != __name__:
+            break
+        is_library = file[0] == "<" or is_installed(file)
+        if name != __name__:
+            names.append(name if is_library and name.split(".")[0] != kedro.PACKAGE_NAME else "")
+    return names
+
+
+def _state(path: str) -> list[int] | None:
+    if os.path.isdir(path):
+        return [1]
+    return list(stamp(Path(path))) if os.path.exists(path) else None
+
+
+def _generators() -> bytes:
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    others = [numpy and numpy.get_state(), torch and torch.get_rng_state().tolist()]
+    return pickle.dumps([random.getstate(), *others])
