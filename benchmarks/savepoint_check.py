@@ -37,7 +37,8 @@ def _saved_project(folder: Path, variables: list[str]) -> partial:
     nodes = [f"block{i // 50}.n{i}" for i in range(_SIZE)]
     verdict = folder / "verdict.json"
     check = {"id": "check", "nodes": [], "checks": {"all": {"nodes": nodes}}}
-    shared = {"savepoints": str(folder / "savepoints"), "run": {"cache": True, "checked": True}}
+    this_run = {"cache": True, "checked": True, "local": True}
+    shared = {"savepoints": str(folder / "savepoints"), "run": this_run}
 
     def command(task: dict) -> list[str]:
         return ["env", *variables, *_RUNTIME, payload_of(project, task, **shared)]

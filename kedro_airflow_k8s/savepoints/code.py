@@ -63,15 +63,18 @@ class Code:
         try:
             found = {label: digest(encoder.encode(value))}
         except Opaque as kind:
-            raise Unknowable(
-                f"{label} holds a value of type {kind}, which cannot be hashed"
-            ) from None
+            doubt = f"{label} holds a value of type {kind}, which cannot be hashed"
+            raise Unknowable(doubt) from None
         roots = [key for each in encoder.definitions for key in self._keys_of(each)]
         named = [key for text in encoder.texts for key in self._named_in(text, "")]
         texts = set(encoder.texts)
         for key in sorted(self._reach([*roots, *named]), key=str):
             variables, more = self._variables(key)
-            found |= variables | self._body(key, found)
+            found |= variables
+            if body := self._parts[key].digest:
+                # A lambda's line must not count, so its digest tells it from others.
+                name = key[1] if isinstance(key[1], str) else f"<lambda {body[:8]}>"
+                found[f"code {key[0]}.{name}"] = body
             texts |= more | self._parts[key].texts
         for text in texts if with_files else ():
             found |= self._file(text)
@@ -81,16 +84,6 @@ class Code:
         """The digest of a function that was unpickled by name, and of all that it can call."""
         keys = self._reach({(module, name.partition(".")[0])} & self._parts.keys())
         return digest(sorted(self._parts[key].digest for key in keys))
-
-    def _body(self, key: Key, found: Ingredients) -> Ingredients:
-        # A lambda's line must not count, so all of a module's share a label.
-        label = f"code {key[0]}.{key[1] if isinstance(key[1], str) else '<lambda>'}"
-        body = self._parts[key].digest
-        return (
-            {label: digest(sorted([found[label], body])) if label in found else body}
-            if body
-            else {}
-        )
 
     def _parse(self, file: str, source: bytes, keep_docstrings: bool) -> bool:
         name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
@@ -169,12 +162,9 @@ class Code:
             value: object = self._loaded.get(part.module)
             label = ""
             for name in chain:
-                if (
-                    inspect.ismodule(value)
-                    and value.__name__ in self.modules
-                    and name in vars(value)
-                ):
-                    label, value = f"the value of {value.__name__}.{name}", vars(value)[name]
+                members = vars(value) if inspect.ismodule(value) else {}
+                if name in members and members["__name__"] in self.modules:
+                    label, value = f"the value of {members['__name__']}.{name}", members[name]
             if label and label not in found and not inspect.ismodule(value):
                 encoder = Encoder(self._package, self._project)
                 try:

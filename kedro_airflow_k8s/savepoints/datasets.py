@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def _describe(name: str, entry: Mapping[str, Any], pinned: str | None) -> Datase
     # Datasets, and so locations, take a relative path to start in the working folder.
     spec = datasets.describe(name, entry, Path.cwd())
     written = {k: v for k, v in entry.items() if k not in ("metadata", OBSERVED)}
-    cls, _ = parse_dataset_definition({"type": entry["type"]})
+    cls = _class_of(entry["type"])
     definition = without_secrets({**written, "type": cls})
     if spec.place == "memory":
         # Kedro's parallel runner swaps its MemoryDataset for a SharedMemoryDataset.
@@ -82,6 +83,11 @@ def _describe(name: str, entry: Mapping[str, Any], pinned: str | None) -> Datase
         cached=spec.cached and not spec.spark,
         replaces=_replaces(config),
     )
+
+
+@cache
+def _class_of(kind: str | type) -> type:
+    return parse_dataset_definition({"type": kind})[0]
 
 
 def _replaces(config: Mapping[str, Any]) -> bool:

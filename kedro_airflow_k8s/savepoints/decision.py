@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping
-from functools import partial
 
 from kedro.pipeline import Pipeline
 
@@ -20,7 +19,6 @@ from kedro_airflow_k8s.savepoints.ledger import Order, Receipt
 from kedro_airflow_k8s.savepoints.restoring import Restorer
 from kedro_airflow_k8s.savepoints.search import History, Work, find_work
 from kedro_airflow_k8s.savepoints.site import Site
-from kedro_airflow_k8s.savepoints.watcher import current
 
 
 def decide(site: Site, pipeline: Pipeline) -> list[str]:
@@ -99,8 +97,7 @@ def _find_and_restore(
     site: Site, whole: Pipeline, origins: Mapping[str, Origins], found: Mapping[str, Fingerprint]
 ) -> Work:
     try:
-        look = partial(current, code=site.fingerprinter.code, project=site.project)
-        history = History(site.store, site.package, found, look)
+        history = History(site, found)
     except PluginError:
         raise
     except Exception as error:

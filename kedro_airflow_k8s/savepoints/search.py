@@ -1,6 +1,6 @@
 """Finds the work: backwards from the wanted outputs, stopping at valid savepoints."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,7 +9,9 @@ from kedro_airflow_k8s.runtime.graph import Origins
 from kedro_airflow_k8s.savepoints.digests import what_changed
 from kedro_airflow_k8s.savepoints.fingerprints import Fingerprint
 from kedro_airflow_k8s.savepoints.records import Savepoint, Unusable
-from kedro_airflow_k8s.savepoints.store import Store, may_have
+from kedro_airflow_k8s.savepoints.site import Site
+from kedro_airflow_k8s.savepoints.store import may_have
+from kedro_airflow_k8s.savepoints.watcher import current
 
 
 @dataclass
@@ -19,26 +21,21 @@ class Work:
     hits: dict[str, Savepoint] = field(default_factory=dict)
     needed: set[tuple[str, str]] = field(default_factory=set)
     """The outputs of hits that are wanted or will be read, as node and dataset."""
+    read: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The outputs that the nodes to run will read, each with the last such node."""
 
 
 class History:
     """The earlier executions of a project's nodes."""
 
-    def __init__(
-        self,
-        store: Store,
-        project: str,
-        fingerprints: Mapping[str, Fingerprint],
-        current: Callable[[str], str],
-    ) -> None:
-        """`current` gives the present digest of something that a task was seen to open."""
-        self._current = cache(current)
-        self._store = store
-        self._project = project
+    def __init__(self, site: Site, fingerprints: Mapping[str, Fingerprint]) -> None:
+        self._store, self._project = store, project = site.store, site.package
+        self._current = cache(lambda label: current(label, site.fingerprinter.code, site.project))
         self.fingerprints = fingerprints
         self._read = cache(self._read_savepoint)
         names = [name for name, fingerprint in fingerprints.items() if fingerprint.value]
-        with ThreadPoolExecutor(8) as pool:
+        # On a disk, threads would only contend for the interpreter.
+        with ThreadPoolExecutor(1 if "file" in store.filesystem.protocol else 8) as pool:
             ids = pool.map(lambda name: store.ids(project, name), names)
             self._ids = dict(zip(names, ids, strict=True))
             list(pool.map(lambda name: next(self.matches(name), None), names))
@@ -84,24 +81,23 @@ def find_work(
     rejected: dict[str, str] = {}
     while True:
         work = Work()
-        read: dict[tuple[str, str], str] = {}
         for node in origins:
-            found = _choose(node, origins[node], work, history, rejected, read)
+            found = _choose(node, origins[node], work, history, rejected)
             if isinstance(found, Savepoint):
                 work.hits[node] = found
             else:
                 work.misses[node] = found
-                read |= dict.fromkeys(origins[node].values(), node)
-        work.needed = {(node, name) for node, name in wanted | read.keys() if node in work.hits}
-        if doubts := dict(_cannot_be_skipped(work, read)):
+                work.read |= dict.fromkeys(origins[node].values(), node)
+        work.needed = {need for need in wanted | work.read.keys() if need[0] in work.hits}
+        if doubts := dict(_cannot_be_skipped(work)):
             rejected |= doubts
         elif not _reject_one(work, list(origins), obtain, rejected):
             return work
 
 
-def _cannot_be_skipped(work: Work, read: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+def _cannot_be_skipped(work: Work) -> Iterator[tuple[str, str]]:
     """The hits that must run after all, for the sake of nodes that run. By id, with the reason."""
-    for node, name in read:
+    for node, name in work.read:
         if node in work.hits and not work.hits[node].outputs[name].stands_alone:
             yield work.hits[node].id, f"output {name} is needed, and is lazy, cached or names files"
     for hit in work.hits.values() if work.misses else ():
@@ -124,14 +120,9 @@ def _reject_one(
 
 
 def _choose(
-    node: str,
-    origins: Origins,
-    work: Work,
-    history: History,
-    rejected: Mapping[str, str],
-    read: Mapping[tuple[str, str], str],
+    node: str, origins: Origins, work: Work, history: History, rejected: Mapping[str, str]
 ) -> Savepoint | str:
-    """A savepoint for the node, or the reason why it has none. `read` has what running nodes read.
+    """A savepoint for the node, or the reason why it has none.
 
     A node need not give the same result twice. So a savepoint counts only together with the very
     upstream savepoints that it was computed from: otherwise a model could be kept while the random
@@ -145,9 +136,11 @@ def _choose(
     for found in history.matches(node):
         if running:
             return f"upstream node {running[0]} runs again"
-        for producer, name in read.keys() & origins.values():
+        for producer, name in work.read.keys() & origins.values():
             if work.hits[producer].outputs[name].shared:
-                return f"node {read[producer, name]} runs before it, and may change {name} in place"
+                return (
+                    f"node {work.read[producer, name]} runs first, and may change {name} in place"
+                )
         if isinstance(found, Unusable):
             reasons.append(str(found))
         elif found.id in rejected:

@@ -15,6 +15,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from kedro_airflow_k8s.savepoints.records import Unusable
 from kedro_airflow_k8s.savepoints.sources import is_installed, is_system_path
 
 _EVERY_FILE = "a file that a subprocess can read"
+_PROJECT = "the project"
 _NOT_READ = "\n.git\n.venv\nvenv\ndata\ndags\nmlruns\n*.log\n**/__pycache__\n**/*credentials*"
 _KINDS = {"open": "file", "os.rename": "file", "os.listdir": "folder", "os.scandir": "folder"}
 _KINDS |= {"pickle.find_class": "function", "subprocess.Popen": "", "os.system": ""}
@@ -38,17 +40,17 @@ _UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "kedro.config
 
 
 def current(label: str, code: Code, project: Path) -> str:
-    """The digest of a watched thing as it is now."""
+    """The digest of a watched thing as it is now. What cannot be read has a new one each time."""
     kind, _, name = label.partition(" ")
-    if label == _EVERY_FILE:
-        rules = file.read_text("utf-8") if (file := ignore_file(project)) else ""
-        paths = image_files(project, rules + _NOT_READ)
-        return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
-    if kind == "function":
-        return code.bodies(*name.split(":"))
-    if kind == "folder":
-        return digest(sorted({each.name for each in (project / name).glob("*")} - {"__pycache__"}))
-    return identity(project / name)
+    with suppress(Exception):
+        if label == _EVERY_FILE:
+            rules = file.read_text("utf-8") if (file := ignore_file(project)) else ""
+            paths = image_files(project, rules + _NOT_READ)
+            return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
+        if kind == "folder":
+            return digest(sorted(set(os.listdir(project / name)) - {"__pycache__"}))
+        return code.bodies(*name.split(":")) if kind == "function" else identity(project / name)
+    return os.urandom(16).hex()
 
 
 class Watcher:
@@ -96,20 +98,18 @@ class Watcher:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _KINDS and not getattr(self._thread, "is_busy", False):
             self._thread.is_busy = True
-            try:
+            # The call itself will report a path that is not one.
+            with suppress(ValueError, OSError):
                 self._watch(event, arguments)
-            finally:
-                self._thread.is_busy = False
+            self._thread.is_busy = False
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "pickle.find_class":
             if not is_installed(getattr(sys.modules.get(arguments[0]), "__file__", None) or ""):
                 self._note(f"function {arguments[0]}:{arguments[1]}")
         elif not _KINDS[event]:
-            if (
-                next((n for n in _callers() if n.split(".")[0] not in sys.stdlib_module_names), 0)
-                == ""
-            ):
+            callers = (c for c in _callers() if c.split(".")[0] not in sys.stdlib_module_names)
+            if next(callers, None) == _PROJECT:
                 self._note(_EVERY_FILE)
         elif isinstance(file := arguments[event == "os.rename"] or ".", str | bytes | os.PathLike):
             writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_TRUNC)
@@ -118,23 +118,18 @@ class Watcher:
 
     def _touch(self, kind: str, path: str, writes: bool) -> None:
         if "/__pycache__/" in path:
-            with suppress(ValueError):
-                path = "" if writes else importlib.util.source_from_cache(path)
+            path = "" if writes else importlib.util.source_from_cache(path)
         if not path or is_system_path(path, self._project) or path in self._written:
             return
         if writes:
             self._written.add(path)
         callers = _callers()
-        before_the_project = callers[: callers.index("")] if "" in callers else ["logging"]
-        is_watched = not any(name.startswith(_UNWATCHED) for name in before_the_project)
+        libraries = takewhile(lambda name: name != _PROJECT, callers)
+        is_watched = _PROJECT in callers and not any(n.startswith(_UNWATCHED) for n in libraries)
         # What a hook or an import writes is a log or a report, and no part of a node's result.
         is_side_effect = writes and (not self._latest_node or "pluggy._manager" in callers)
         if (is_watched or path.endswith(".py")) and not is_side_effect:
-            name = (
-                os.path.relpath(path, self._project)
-                if self._project in Path(path).parents
-                else path
-            )
+            name = f"{path}/".removeprefix(f"{self._project}/").removesuffix("/") or "."
             self._note(f"{kind} {name}", path, "written" if writes else _state(path))
 
     def _note(self, label: str, path: str = "", before: object = None) -> None:
@@ -145,15 +140,16 @@ class Watcher:
 
 
 def _callers() -> list[str]:
-    """The modules on the stack, innermost first, up to the plugin. The project's are ""."""
+    """The modules on the stack, innermost first, up to the plugin."""
     names = []
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         name, file = frame.f_globals.get("__name__", "?"), frame.f_code.co_filename
         if name.startswith("kedro_airflow_k8s.") and name != __name__:
             break
-        is_library = file[0] == "<" or is_installed(file)
-        if name != __name__:
-            names.append(name if is_library and name.split(".")[0] != kedro.PACKAGE_NAME else "")
+        is_own = (
+            not (file[0] == "<" or is_installed(file)) or name.split(".")[0] == kedro.PACKAGE_NAME
+        )
+        names += [] if name == __name__ else [_PROJECT if is_own else name]
     return names
 
 
