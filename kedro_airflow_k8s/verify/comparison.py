@@ -18,6 +18,8 @@ class Mismatch:
     """Only the order of rows from Spark differs, and Spark promises none."""
     matters: bool = True
     """False for an input that differs, of a node whose outputs are the same even so."""
+    out_of_step: tuple[str, ...] = ()
+    """Nodes before it that vary together in one process, and each on its own in the plan."""
 
     def overlaps(self, other: "Mismatch") -> bool:
         parts = zip(self.difference.part, other.difference.part, strict=False)
@@ -63,6 +65,12 @@ def compare(expected: Journal, actual: Journal) -> dict[str, NodeResult]:
             if first and first.persisted and not value.persisted:
                 result.mismatches.append(Mismatch(first, NOT_SAVED))
     return results
+
+
+def output_mismatches(expected: Journal, actual: Journal, node: str) -> list[Mismatch]:
+    """All differences in the node's outputs, whatever its inputs were."""
+    found = _differing(expected, expected.outputs.get(node, {}), actual.outputs.get(node, {}))
+    return [Mismatch(value, each) for value, parts in found.items() for each in parts]
 
 
 def made_anew(expected: Journal, actual: Journal, mismatch: Mismatch) -> tuple[str, str] | None:

@@ -33,16 +33,22 @@ class Difference:
 
 def differences(expected: Form, actual: Form) -> list[Difference]:
     """The first difference in each part. `expected` is from `kedro run`, `actual` from the plan."""
-    return list(_by_part(expected, actual, ()))
+    first: dict[Part, Difference] = {}
+    for each in _by_part(expected, actual, (), ""):
+        first.setdefault(each.part, each)
+    return list(first.values())
 
 
-def _by_part(one: Form, other: Form, part: Part) -> Iterator[Difference]:
-    where = "".join(part)
+def _by_part(one: Form, other: Form, part: Part, where: str) -> Iterator[Difference]:
     if how := _outline(one, other, where):
         yield Difference(part, how)
     elif isinstance(one, Fields) and isinstance(other, Fields) and one.is_mapping:
         for key in one.fields:
-            yield from _by_part(one.fields[key], other.fields[key], (*part, key))
+            yield from _by_part(one.fields[key], other.fields[key], (*part, key), where + key)
+    elif isinstance(one, Items) and isinstance(other, Items) and _holds_records(one):
+        # A key of the records is one part, as a table's column is.
+        for i, (a, b) in enumerate(zip(one.items, other.items, strict=True)):
+            yield from _by_part(a, b, part, f"{where}[{i}]")
     elif isinstance(one, Table) and isinstance(other, Table):
         found = list(_columns(one, other, where))
         if found and _same_rows(one, other):
@@ -51,6 +57,10 @@ def _by_part(one: Form, other: Form, part: Part) -> Iterator[Difference]:
             yield from (Difference((*part, name), how) for name, how in found)
     elif how := _first(one, other, where):
         yield Difference(part, how)
+
+
+def _holds_records(form: Items) -> bool:
+    return all(isinstance(item, Fields) and item.is_mapping for item in form.items)
 
 
 def _first(one: Form, other: Form, where: str) -> str | None:

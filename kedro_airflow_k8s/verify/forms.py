@@ -17,6 +17,8 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
+from kedro_airflow_k8s.names import digest
+
 if TYPE_CHECKING:
     from numpy import ndarray
 
@@ -94,6 +96,15 @@ def sorted_rows(table: Table) -> Table:
 
     by_name = {name: reordered(column) for name, column in table.columns.items()}
     return Table(table.kind, by_name, table.index and reordered(table.index))
+
+
+def _pandas_type(dtype: Any) -> str:
+    """The categories belong to the type: they decide a column's codes and dummies."""
+    if str(dtype) != "category":
+        return str(dtype)
+    names = [str(each) for each in dtype.categories]
+    rest = f" and more (checksum {digest(names)})" if names[5:] else ""
+    return f"category {names[:5]}{rest}{' in order' if dtype.ordered else ''}"
 
 
 class _Reader:
@@ -198,8 +209,11 @@ class _Reader:
         columns: dict[str, Items | Array] = {}
         for name, column in frame.items():
             label = repr(name) if repr(name) not in columns else f"{name!r} ({len(columns)})"
-            columns[label] = self._array(column.to_numpy(), str(column.dtype))
-        return Table(f"pandas {kind}", columns, self._array(frame.index.to_numpy()))
+            columns[label] = self._array(column.to_numpy(), _pandas_type(column.dtype))
+        index = self._array(frame.index.to_numpy())
+        if any(name is not None for name in frame.index.names):
+            index = replace(index, kind=f"{index.kind} named {list(frame.index.names)}")
+        return Table(f"pandas {kind}", columns, index)
 
     def _polars(self, frame: Any, kind: str) -> Table:
         columns = [(each.name, each.dtype, each.to_list()) for each in frame.get_columns()]

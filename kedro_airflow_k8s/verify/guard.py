@@ -91,8 +91,14 @@ class Guard:
             self._refuse(f"MLflow would log to a server. {ALLOW}, or track in a local folder.")
 
     def check_database(self, path: str) -> None:
+        """SQLite opens its file by itself, and gives no sign of whether it will write."""
         if _called_by_mlflow():
             self.check_write(path)
+        elif self._in_project(path):
+            self._refuse(
+                f"The database {path} would be opened inside the real project, which `verify` "
+                "never changes. Make the path relative to the project, as a pod needs it too."
+            )
 
     def _in_project(self, path: str) -> bool:
         elsewhere = (*self._given.writable, *self._python)

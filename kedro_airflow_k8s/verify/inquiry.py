@@ -1,10 +1,17 @@
 """Decides which runs are needed to tell a fault of splitting from a node that varies by itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.names import base_name
 from kedro_airflow_k8s.planning.plan import Plan
-from kedro_airflow_k8s.verify.comparison import Mismatch, NodeResult, compare, made_anew
+from kedro_airflow_k8s.verify.comparison import (
+    Mismatch,
+    NodeResult,
+    compare,
+    made_anew,
+    output_mismatches,
+)
 from kedro_airflow_k8s.verify.journal import Journal
 from kedro_airflow_k8s.verify.sides import Outcome, Sides
 
@@ -35,6 +42,8 @@ class Inquiry:
 
     def varies(self, mismatch: Mismatch) -> bool:
         """Whether `kedro run` differs from itself here, and splitting adds nothing to that."""
+        if mismatch.out_of_step:
+            return False
         return any(map(mismatch.overlaps, self.varying)) and not self.made_anew(mismatch)
 
     def made_anew(self, mismatch: Mismatch) -> tuple[str, str] | None:
@@ -60,6 +69,7 @@ def inquire(sides: Sides, plan: Plan) -> Inquiry:
     _check_complete(first, plan)
     split = sides.plan("Running the plan, each task with the files and variables of its pod.")
     inquiry = Inquiry(first.journal, split, compare(first.journal, split.journal))
+    inheriting = [node for node, result in inquiry.results.items() if result.inherited]
     _repeat_while_in_doubt(sides, inquiry)
     if inquiry.may_hide_a_fault():
         again = sides.plan(
@@ -72,7 +82,51 @@ def inquire(sides: Sides, plan: Plan) -> Inquiry:
                 inquiry.results[node] = result
                 inquiry.second_look += [name for name in before if name not in result.inherited]
         _repeat_while_in_doubt(sides, inquiry)
+        _find_nodes_out_of_step(sides, inquiry, plan, inheriting)
     return inquiry
+
+
+def _find_nodes_out_of_step(sides: Sides, inquiry: Inquiry, plan: Plan, nodes: list[str]) -> None:
+    """Nodes can vary together, as by the order of a set, so that what follows them does not vary.
+
+    Giving a node the first run's inputs hides this, so these repeats are left alone.
+    """
+    first = inquiry.kedro_run
+    task_of = {node.name: task.id for task in plan.tasks for node in task.group.nodes}
+    sources = _varying_sources(inquiry)
+    steady = [
+        replace(mismatch, out_of_step=sources[node])
+        for node in nodes
+        if len({task_of.get(source) for source in sources[node]}) > 1
+        for mismatch in output_mismatches(first, inquiry.plan.journal, node)
+        if not mismatch.difference.only_order
+    ]
+    for _ in range(_REPEATS):
+        if not steady:
+            return
+        again = sides.kedro_run("Several nodes vary. Repeating `kedro run`, to see what follows.")
+        if again.failed:
+            return
+        varying = [each for node in nodes for each in output_mismatches(first, again.journal, node)]
+        # A value in which one part varies may have other parts that agree only by chance.
+        steady = [each for each in steady if all(each.value != other.value for other in varying)]
+    for node in dict.fromkeys(each.value.node for each in steady):
+        inquiry.results[node] = NodeResult([each for each in steady if each.value.node == node])
+    found = {each.value.dataset for each in steady}
+    inquiry.second_look = [name for name in inquiry.second_look if name not in found]
+
+
+def _varying_sources(inquiry: Inquiry) -> dict[str, tuple[str, ...]]:
+    """For each node, those that vary by themselves among it and all that lead to it."""
+    journal, varying = inquiry.kedro_run, {each.value.node for each in inquiry.varying}
+    by_node: dict[str, tuple[str, ...]] = {}
+    by_dataset: dict[str, tuple[str, ...]] = {}
+    for node in journal.nodes():
+        inputs = map(base_name, journal.inputs.get(node, {}))
+        before = [source for name in inputs for source in by_dataset.get(name, ())]
+        by_node[node] = tuple(dict.fromkeys([*before, node] if node in varying else before))
+        by_dataset |= {base_name(name): by_node[node] for name in journal.outputs.get(node, {})}
+    return by_node
 
 
 def _repeat_while_in_doubt(sides: Sides, inquiry: Inquiry) -> None:
@@ -90,7 +144,9 @@ def _check_complete(outcome: Outcome, plan: Plan) -> None:
     if outcome.failed:
         raise PluginError(
             "`kedro run` failed in a scratch copy of the project, so the plan was not run. Its "
-            "output is above. Mend that first."
+            "output is above. Mend that first. If it works in the project itself, look for what "
+            "the copy lacks: .git, MLflow's local records, or files beside the project that are "
+            "not in the catalog."
         )
     if not (ran := outcome.journal.nodes()) or set(outcome.journal.nodes("started")) - set(ran):
         missing = {node.name for node in plan.snapshot.graph.nodes} - set(ran)

@@ -46,6 +46,21 @@ class Observer:
             or is_within(path, *self._given.writable, *python_folders())
         ]
         self._tracer.install()
+        self._guard_saves()
+
+    def _guard_saves(self) -> None:
+        """A hook may save a dataset that is no node's output, and no hook is called for that."""
+        save = DataCatalog.save
+
+        def guarded(catalog: DataCatalog, ds_name: str, data: object) -> None:
+            if catalog is self._catalog:
+                dataset = self._dataset(ds_name)
+            else:
+                dataset = describe_in_catalog(catalog, ds_name, Path(self._given.copy))
+            self._guard.check_datasets([dataset])
+            save(catalog, ds_name, data)
+
+        DataCatalog.save = guarded  # type: ignore[method-assign,assignment]
 
     @hook_impl(tryfirst=True)
     def before_pipeline_run(self, pipeline: Pipeline, catalog: DataCatalog) -> None:

@@ -66,13 +66,13 @@ class Scratch:
         _remove(self.root / "volumes")
 
     def files_that_pods_lack(self, task: Task) -> list[str]:
-        """Those that are not empty."""
+        """Those that hold something."""
         present = set(self._image)
         if task.id in self._plan.volume.mounts:
             present = {path for path in present if not path.startswith(f"{DATA_FOLDER}/")}
             present.update(self._on_the_run_volume)
         files = (path for path in self._all_files if path not in present and path[-1] != "/")
-        return [path for path in files if _size(self._project.path / path)]
+        return [path for path in files if _has_content(self._project.path / path)]
 
     @cached_property
     def _all_files(self) -> list[str]:
@@ -215,5 +215,11 @@ def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _size(file: Path) -> int:
-    return file.stat().st_size if file.exists() else 0
+def _has_content(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    if file.suffix not in (".yml", ".yaml"):
+        return file.stat().st_size > 0
+    # `kedro new` writes a credentials.yml that has only comments.
+    with file.open("rb") as lines:
+        return any(line.strip()[:1] not in (b"", b"#") for line in lines)

@@ -11,6 +11,7 @@ import re
 import reprlib
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -18,6 +19,7 @@ from functools import partial
 from logging import Logger
 from pathlib import PurePath
 from types import FrameType, ModuleType
+from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
 from kedro_airflow_k8s.names import digest
@@ -112,14 +114,15 @@ class Tracer:
                     self._guard.check_write(path)
         elif event in ("socket.getaddrinfo", "socket.connect"):
             self._guard.check_connection()
-        elif event == "sqlite3.connect" and (path := _real(arguments[0])):
+        elif event == "sqlite3.connect" and (path := _database_file(arguments[0])):
             self._guard.check_database(path)
 
     def _touch(self, file: object, writes: bool) -> None:
         if not (path := _real(file)):
             return
         (self._guard.check_write if writes else self._guard.check_read)(path)
-        if is_within(path, self._copy) and not self.doing.in_catalog and "__pycache__" not in path:
+        own = is_within(path, self._copy) and "__pycache__" not in path
+        if own and not self.doing.in_catalog and not (writes and _is_logging()):
             self._note("wrote" if writes else "read", os.path.relpath(path, self._copy))
 
     def _note_variable(self, name: str, caller: FrameType) -> None:
@@ -166,6 +169,16 @@ def _summary(value: object) -> object:
     size = len(value) if isinstance(value, list | dict | set) else None
     parts = [value, dict(getattr(value, "__dict__", {}))]
     return size, re.sub("0x[0-9a-f]+", "", short.repr(parts))
+
+
+def _is_logging() -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") == "logging" for frame, _ in frames)
+
+
+def _database_file(name: object) -> str | None:
+    is_uri = isinstance(name, str) and name.startswith("file:")
+    return _real(unquote(urlsplit(str(name)).path) if is_uri else name)
 
 
 def _real(file: object, follow: bool = True) -> str | None:

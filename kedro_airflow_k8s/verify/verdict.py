@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.planning.data import mounted_elsewhere, results
 from kedro_airflow_k8s.planning.plan import Task
 from kedro_airflow_k8s.planning.tracking import tracking_uri
 from kedro_airflow_k8s.verify.causes import Evidence
@@ -113,6 +114,15 @@ class _Report:
             f"'{value.node}' in the task '{task.id}'."
         )
         yield f"  How: {fault.difference.how}."
+        if fault.out_of_step:
+            yield "  `kedro run` gave the same value when it was repeated."
+            yield (
+                f"  Likely cause: A value that each task makes anew. {some(fault.out_of_step)} "
+                "vary together in `kedro run`, and each on its own in the plan. Look for the order "
+                "of a set, hash(), or an id or time that is cached. Sort the set, or make the "
+                "value in one node and pass it on as a dataset."
+            )
+            return
         if anew := self.inquiry.made_anew(fault):
             yield (
                 f"  Likely cause: A value that each task makes anew. In `kedro run`, "
@@ -146,7 +156,8 @@ class _Report:
             return f"Spark gave the rows of '{name}' in another order. It promises none."
         if not mismatch.matters:
             return f"The input '{name}' of '{node}' differs, but the node's outputs do not."
-        if not self.inquiry.varies(mismatch):
+        blamed = any(node in each.out_of_step for each in self.inquiry.mismatches)
+        if blamed or not self.inquiry.varies(mismatch):
             return None
         what = "is given another" if mismatch.value.role == "input" else "gives another"
         return (
@@ -163,12 +174,29 @@ class _Report:
                 yield f"Not compared as a loaded value: '{value.dataset}': {value.caveat}."
         if files := [event.what for event in journal.events("wrote") if event.node]:
             yield f"Not compared: {some(files)}, which nodes write outside the catalog."
+        if files := [event.what for event in journal.events("wrote", "")]:
+            yield f"Not compared: {some(files)}, written by a hook or on import."
+        if lost := self._lost_with_pods():
+            yield (
+                f"Not kept: the files of {some(lost)} are lost with their pods. Set `storage.url`, "
+                "or write them to shared storage."
+            )
         written = {value.path for value in outputs}
         paths = {value.path for each in plan.inputs.values() for value in each.values()} - written
         if outside := [path for path in paths if Path(path).is_absolute()]:
             yield f"Not checked: that pods have {some(outside)}, which the plan read here."
         refusals = [*journal.events("refused"), *plan.events("refused")]
         yield from dict.fromkeys(f"Refused, and the run went on: {each.what}" for each in refusals)
+
+    def _lost_with_pods(self) -> list[str]:
+        plan, run = self.request.plan, self.request.run
+        return [
+            dataset.name
+            for task, dataset in results(plan)
+            if not run.storage.url
+            and not (dataset.place == "data" and task.id in plan.volume.mounts)
+            and not mounted_elsewhere(dataset, task, run)
+        ]
 
     def _task(self, node: str) -> Task:
         return next(

@@ -135,8 +135,28 @@ def test_outputs_outside_the_scratch_copy_are_refused_before_any_node(
     assert "--allow-writes" in error and "fine" not in error
 
 
+def test_a_hook_cannot_save_to_shared_storage(make_project, verify, server):
+    settings = """
+        from kedro.framework.hooks import hook_impl
+
+        class Summary:
+            @hook_impl
+            def after_pipeline_run(self, catalog):
+                catalog.save("summary", 1)
+
+        HOOKS = (Summary(),)
+    """
+    project = make_project(
+        catalog={"summary": as_json("s3://bucket/x.json", fs_args={"endpoint_url": server})},
+        files={"src/tiny/settings.py": settings},
+    )
+    error = verify(project, status=1).stderr.splitlines()[-1]
+
+    assert "'summary' (s3://bucket/x.json) would be written" in error
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["catalog", "node", "outside"])
+@pytest.mark.parametrize("way", ["catalog", "node", "sqlite", "outside"])
 def test_absolute_paths_are_refused_and_into_the_project_even_with_the_flag(
     make_project, verify, tmp_path, way
 ):
@@ -144,6 +164,9 @@ def test_absolute_paths_are_refused_and_into_the_project_even_with_the_flag(
     file = tmp_path / "x" if way == "outside" else project.path / "data/x"
     if way == "catalog":
         project.write("conf/base/catalog.yml", {"one": as_json(file)})
+    elif way == "sqlite":
+        call = f"__import__('sqlite3').connect('file:{file}?mode=rwc', uri=True)"
+        project.edit("src/tiny/nodes.py", "lambda: 1", f"lambda: {call}")
     else:
         project.edit("src/tiny/nodes.py", "lambda: 1", f"lambda: open('{file}', 'w').write('x')")
     flag = [] if way == "outside" else ["--allow-writes"]

@@ -76,6 +76,8 @@ CASES = {
     "sparse": (lambda: sparse.eye(2), sparse.eye(2) * 2, "at .data[0]"),
     "cell": (frame, frame(name=["a", "b"]), "at ['name'][1]"),
     "dtype": (frame, frame(kind=["u", "v"]), "at ['kind'], the type is array of category"),
+    "categories": (frame, frame(kind=pd.Categorical(["u", "v"], ["v", "u"])), "['v', 'u'] in the"),
+    "index name": (frame, frame().rename_axis("id"), "named ['id'] in the plan"),
     "columns": (frame, frame(more=1), "the columns are"),
     "rows": (frame, frame().head(1), "the number of rows is 2"),
     "index": (frame, frame().set_axis([5, 6]), "at .index[0]"),
@@ -105,6 +107,12 @@ def test_the_last_digits_of_a_sum_do_not_count():
 def test_each_key_and_column_that_differs_is_a_part_of_its_own():
     one, other = {"t": frame(), "n": 1, "same": 0}, {"t": frame(x=[2, NAN]), "n": 2, "same": 0}
     assert [each.part for each in compared(one, other)] == [("['t']", "'x'"), ("['n']",)]
+
+
+def test_each_key_in_a_list_of_records_is_one_part():
+    found = compared([{"at": 1, "n": 1}, {"at": 1, "n": 1}], [{"at": 2, "n": 1}, {"at": 2, "n": 2}])
+    assert [each.part for each in found] == [("['at']",), ("['n']",)]
+    assert found[1].how.startswith("at [1]['n'], it is 1")
 
 
 def test_what_cannot_be_looked_into_is_named_and_left_as_it_is():

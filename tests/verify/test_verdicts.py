@@ -98,7 +98,8 @@ def test_differences_are_named_in_order_with_their_nodes_and_causes(make_project
             node(lambda z: [z], "z", "follows", name="e"),
         ], tags="group.late")
     """
-    said = verify(make_project(source), status=1, env={"RATE": "3"}).stdout
+    project = make_project(source, files={"conf/local/credentials.yml": "# None yet.\n\n"})
+    said = verify(project, status=1, env={"RATE": "3"}).stdout
 
     assert said.startswith(
         "'z' is the first dataset that differs, as written by the node 'a' in the task 'late'.\n"
@@ -113,6 +114,7 @@ def test_differences_are_named_in_order_with_their_nodes_and_causes(make_project
         "A value that each task makes anew. In `kedro run`",
     ]
     assert "Not compared: 'follows', made from inputs that already differ." in said
+    assert "credentials.yml" not in said
 
 
 @pytest.mark.slow
@@ -187,12 +189,54 @@ def test_a_node_that_varies_hides_no_fault_after_it_or_in_its_own_output(make_pr
     assert "Not deterministic: the node 'draw'" in said
 
 
+@pytest.mark.slow
+def test_nodes_that_vary_together_only_in_one_process_are_a_fault(make_project, verify):
+    source = """
+        import functools, uuid
+        batch = functools.cache(lambda: uuid.uuid4().hex)
+
+        pipeline = Pipeline([
+            node(lambda: batch(), None, "x", name="a"),
+            node(lambda _: batch(), "x", "y", name="b", tags="group.b"),
+            node(lambda x, y: x == y, ["x", "y"], "matched", name="c", tags="group.b"),
+        ])
+    """
+    said = verify(make_project(source), status=1).stdout
+    assert said.startswith("'matched' is the first dataset that differs")
+    assert "'a', 'b' vary together" in said and "no fault" not in said
+
+
+@pytest.mark.slow
+def test_a_hooks_files_and_lost_outputs_are_listed(make_project, verify):
+    settings = """
+        import logging
+        from kedro.framework.hooks import hook_impl
+
+        class Audit:
+            @hook_impl
+            def after_pipeline_run(self):
+                logging.FileHandler("info.log").close()
+                open("audit.txt", "w").close()
+
+        HOOKS = (Audit(),)
+    """
+    project = make_project(
+        "pipeline = Pipeline([node(lambda: 1, None, 'x', name='a')])",
+        catalog={"x": as_json("reports/x.json")},
+        files={"src/tiny/settings.py": settings},
+    )
+    _, hook, lost = verify(project, status=0).stdout.splitlines()
+
+    assert hook == "Not compared: 'audit.txt', written by a hook or on import."
+    assert lost.startswith("Not kept: the files of 'x' are lost with their pods.")
+
+
 def test_a_failure_of_kedro_run_is_said_to_be_one(make_project, verify):
     project = make_project("pipeline = Pipeline([node(lambda: 1 / 0, None, 'x', name='a')])")
     said = verify(project, status=1).stderr
 
     assert "ZeroDivisionError" in said and "Running the plan" not in said
-    assert "Error: `kedro run` failed" in said
+    assert "Error: `kedro run` failed" in said and "the copy lacks: .git" in said
 
 
 @pytest.mark.slow
