@@ -36,7 +36,7 @@ _NOT_READ = "\n.git\n.venv\nvenv\ndata\ndags\nmlruns\n*.log\n**/__pycache__\n**/
 _KINDS = {"open": "file", "os.rename": "file", "os.listdir": "folder", "os.scandir": "folder"}
 _KINDS |= {"pickle.find_class": "function", "subprocess.Popen": "", "os.system": ""}
 # What these open is their own business, or is in the fingerprint already.
-_UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "kedro.config", "importlib._b")
+_UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "kedro.config", "importlib")
 
 
 def current(label: str, code: Code, project: Path) -> str:
@@ -48,7 +48,7 @@ def current(label: str, code: Code, project: Path) -> str:
             paths = image_files(project, rules + _NOT_READ)
             return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
         if kind == "folder":
-            return digest(sorted(set(os.listdir(project / name)) - {"__pycache__"}))
+            return digest(sorted({f.name for f in (project / name).glob("*")} - {"__pycache__"}))
         return code.bodies(*name.split(":")) if kind == "function" else identity(project / name)
     return os.urandom(16).hex()
 
@@ -82,7 +82,7 @@ class Watcher:
 
     def observed(self, code: Code, datasets_of: Callable[[str], Iterable[str]]) -> Ingredients:
         """`datasets_of` gives the paths of a node's datasets, which are checked by themselves."""
-        found, known = {}, set(code.files.values())
+        found, known = {}, {each for file in code.files.values() for each in (file, file.parent)}
         journal = os.pread(self._journal.fileno(), os.fstat(self._journal.fileno()).st_size, 0)
         for label, node, path, before in map(json.loads, journal.splitlines()):
             is_dataset = any(f"{path}/".startswith(f"{root}/") for root in datasets_of(node))

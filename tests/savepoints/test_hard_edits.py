@@ -137,9 +137,13 @@ def test_a_value_never_reads_the_files_of_another_run(
 
 def test_edits_that_cannot_matter_repeat_nothing(commands, cached_project):
     source = '''
+        import importlib.metadata, sys, tempfile
         def helper(): return 1
         def first():
             """Makes a."""
+            # Spark puts a new folder on the path in every run.
+            sys.path.insert(0, tempfile.mkdtemp(dir="data"))
+            importlib.metadata.version("kedro")
             return 1
         def second(a, options): return a + helper()
         pipeline = Pipeline([
