@@ -28,6 +28,10 @@ def not_among(names: Iterable[str], hashes: str) -> list[str]:
     return [name for name in names if digest(name, 8) not in known]
 
 
+def is_parameter(dataset: str) -> bool:
+    return dataset == "parameters" or dataset.startswith("params:")
+
+
 def base_name(dataset: str) -> str:
     """The name without its transcoding suffix, which is what joins two nodes."""
     return dataset.partition("@")[0]

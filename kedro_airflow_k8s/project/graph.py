@@ -5,6 +5,7 @@ from typing import Any
 
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.kedro_api.nodes import node_signature
+from kedro_airflow_k8s.names import is_parameter
 from kedro_airflow_k8s.project.annotations import spark_annotation
 from kedro_airflow_k8s.project.frames import FrameReader
 from kedro_airflow_k8s.project.snapshot import Graph, NodeSpec
@@ -27,7 +28,7 @@ def read_graph(
         specs.append(
             NodeSpec(
                 name=name,
-                inputs=tuple(dict.fromkeys(n for n in node.inputs if not _is_parameter(n))),
+                inputs=tuple(dict.fromkeys(n for n in node.inputs if not is_parameter(n))),
                 outputs=tuple(node.outputs),
                 tags=tuple(sorted(node.tags)),
                 namespace=node.namespace,
@@ -41,7 +42,3 @@ def read_graph(
     specs.sort(key=lambda spec: spec.name)
     names = sorted({n for spec in specs for n in (*spec.inputs, *spec.outputs, *spec.confirms)})
     return Graph(tuple(specs), {name: describe(name) for name in names})
-
-
-def _is_parameter(name: str) -> bool:
-    return name == "parameters" or name.startswith("params:")

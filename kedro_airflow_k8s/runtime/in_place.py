@@ -16,6 +16,7 @@ from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.catalog import instantiated
+from kedro_airflow_k8s.names import is_parameter
 from kedro_airflow_k8s.runtime import handoffs
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset, shared_value
 from kedro_airflow_k8s.runtime.registry import Registry
@@ -55,7 +56,7 @@ class InPlaceChanges:
     ) -> None:
         self._handoffs, self._catalog = datasets, catalog
         inputs = pipeline.inputs() - datasets.keys()
-        self._given = {name for name in inputs if not name.startswith(("params:", "parameters"))}
+        self._given = {name for name in inputs if not is_parameter(name)}
 
     def changed_inputs(self, node: Node) -> set[str]:
         """Those that this node, or an earlier one, has changed for a later reader."""

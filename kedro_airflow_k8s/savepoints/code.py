@@ -10,6 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -37,9 +38,8 @@ class Code:
         self.modules: dict[str, Module] = {}
         self.shared: Ingredients = {}
         """What counts for every node."""
-        keep_docstrings = any(re.search(rb"__doc__|getdoc", text) for text in sources.values())
         for name, file in self.files.items():
-            if not (name in sources and self._parse(name, sources[name], keep_docstrings)):
+            if not (name in sources and self._parse(name, sources[name])):
                 self.shared[f"file {name}"] = identity(file)
         self._parts = {(m.name, k): p for m in self.modules.values() for k, p in m.parts.items()}
         self._by_name: dict[str | int, list[Key]] = defaultdict(list)
@@ -65,31 +65,37 @@ class Code:
         except Opaque as kind:
             doubt = f"{label} holds a value of type {kind}, which cannot be hashed"
             raise Unknowable(doubt) from None
-        roots = [key for each in encoder.definitions for key in self._keys_of(each)]
-        named = [key for text in encoder.texts for key in self._named_in(text, "")]
-        texts = set(encoder.texts)
-        for key in sorted(self._reach([*roots, *named]), key=str):
-            variables, more = self._variables(key)
+        texts, seen, waiting = set(encoder.texts), set(), self._reached_from(encoder)
+        while waiting:
+            seen.add(key := waiting.pop())
+            variables, held = self._variables(key)
             found |= variables
+            waiting |= self._reached_from(held) - seen
             if body := self._parts[key].digest:
                 # A lambda's line must not count, so its digest tells it from others.
                 name = key[1] if isinstance(key[1], str) else f"<lambda {body[:8]}>"
                 found[f"code {key[0]}.{name}"] = body
-            texts |= more | self._parts[key].texts
+            texts |= held.texts | self._parts[key].texts
         for text in texts if with_files else ():
             found |= self._file(text)
         return found
+
+    def _reached_from(self, encoder: Encoder) -> set[Key]:
+        named = (key for text in encoder.texts for key in self._named_in(text, ""))
+        return self._reach(
+            [*named, *(k for each in encoder.definitions for k in self._keys_of(each))]
+        )
 
     def bodies(self, module: str, name: str) -> str:
         """The digest of a function that was unpickled by name, and of all that it can call."""
         keys = self._reach({(module, name.partition(".")[0])} & self._parts.keys())
         return digest(sorted(self._parts[key].digest for key in keys))
 
-    def _parse(self, file: str, source: bytes, keep_docstrings: bool) -> bool:
+    def _parse(self, file: str, source: bytes) -> bool:
         name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         package = file.rpartition("/")[0].replace("/", ".")
         try:
-            self.modules[name] = Module(name, package, ast.parse(source), keep_docstrings)
+            self.modules[name] = Module(name, package, ast.parse(source))
         except (SyntaxError, ValueError, ImportError, RecursionError):
             return False
         return True
@@ -154,26 +160,23 @@ class Code:
         known = [key for key in (*keys, (module, name), (module, "")) if key in self._parts]
         return known[:1]
 
-    def _read_variables(self, key: Key) -> tuple[Ingredients, set[str]]:
+    def _read_variables(self, key: Key) -> tuple[Ingredients, Encoder]:
         """The values of the module variables that a part names. The environment may set them."""
-        part, found, texts = self._parts[key], {}, set()
+        part, found, encoder = self._parts[key], {}, Encoder(self._package, self._project)
         in_queries = ((word,) for text in part.texts for word in re.findall(r"@(\w+)", text))
-        for chain in (*part.names, *in_queries):
+        for chain in sorted([*part.names, *in_queries], key=lambda c: (c in part.handed_on, c)):
             value: object = self._loaded.get(part.module)
             label = ""
             for name in chain:
                 members = vars(value) if inspect.ismodule(value) else {}
                 if name in members and members["__name__"] in self.modules:
                     label, value = f"the value of {members['__name__']}.{name}", members[name]
-            if label and label not in found and not inspect.ismodule(value):
-                encoder = Encoder(self._package, self._project)
-                try:
+            if label and not inspect.ismodule(value):
+                # Of a client or a session, the source that builds it has to speak for it.
+                with suppress(Opaque):
+                    encoder.with_docstrings = chain in part.handed_on or not callable(value)
                     found[label] = digest(encoder.encode(value))
-                except Opaque:
-                    # A client or a session. The source that builds it has to speak for it.
-                    found[label] = ""
-                texts |= encoder.texts
-        return found, texts
+        return found, encoder
 
     def _read_file(self, text: str) -> Ingredients:
         """A file or folder that a text names. A native library may open it unobserved."""
@@ -183,7 +186,7 @@ class Code:
         own = next(iter(self.files.values())).parent
         is_inside = path.is_relative_to(self._project)
         name = path.relative_to(self._project).as_posix() if is_inside else str(path)
-        too_wide = not is_inside or name in ("data", "conf") or own.is_relative_to(path)
+        too_wide = not is_inside or name in ("data", "conf", "logs") or own.is_relative_to(path)
         if path in self.files.values() or (path.is_dir() and (too_wide or own in path.parents)):
             return {}
         return {f"file {name}": identity(path)}

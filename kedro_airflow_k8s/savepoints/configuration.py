@@ -11,7 +11,8 @@ from kedro_airflow_k8s.savepoints.code import Code
 
 # The first three count only where they are read; the rest decide no result.
 _NOT_FOR_ALL = {"catalog", "globals", "parameters", "credentials", "logging", "mlflow"}
-_LOADERS = {"OmegaConfigLoader", "CONFIG_LOADER_CLASS", "KedroSession", "KedroContext"}
+# A loader that the project makes of another class opens its files in sight of the watcher.
+_LOADERS = {"CONFIG_LOADER_CLASS", "KedroSession"}
 _SHOW_CONFIGURATION = {"context", "catalog", "conf_catalog", "parameters", "run_params"}
 _HARMLESS = re.compile(
     r"context\.(env|project_path|config_loader\['(?!parameters|catalog|globals)\w+'\])"
@@ -34,6 +35,9 @@ def shared_configuration(code: Code, loader: Any) -> Iterator[tuple[str, object]
         except Exception as error:
             section = type(error).__name__
         yield f"configuration {name}", without_secrets(section, is_catalog=name == "catalog")
+    parts = [part for module in code.modules.values() for part in module.parts.values()]
+    if any("env" in part.texts or any("env" in n[1:] for n in part.names) for part in parts):
+        yield "the Kedro environment", loader.env
     for key in keys or ():
         yield f"parameter {key}, which a hook reads,", loader["parameters"].get(key)
 
@@ -46,15 +50,14 @@ def _parameters_read(code: Code) -> set[str] | None:
     keys = set()
     for name, module in code.modules.items():
         used = {word for part in module.parts.values() for chain in part.names for word in chain}
-        # settings.py names the loader's class, and a hook's annotation the context's.
-        if used & _LOADERS - {"KedroContext"} and not name.endswith(".settings"):
+        if used & _LOADERS and not name.endswith(".settings"):
             return None
         for each in ast.walk(module.tree):
-            if isinstance(each, ast.ClassDef) and "KedroContext" in str(
-                [*map(ast.dump, each.bases)]
-            ):
+            if "KedroContext" in "".join(map(ast.dump, getattr(each, "bases", ()))):
                 return None
-            if isinstance(each, ast.FunctionDef) and _is_hook(each):
+            if isinstance(each, ast.FunctionDef) and re.match(
+                r"(@.*\n)*@.*hook", ast.unparse(each)
+            ):
                 body = "\n".join(map(ast.unparse, each.body))
                 keys.update(_ONE_PARAMETER.findall(body))
                 rest = _HARMLESS.sub("", _ONE_PARAMETER.sub("", body))
@@ -62,10 +65,6 @@ def _parameters_read(code: Code) -> set[str] | None:
                 if shown.intersection(re.findall(r"\w+", rest)):
                     return None
     return keys
-
-
-def _is_hook(function: ast.FunctionDef) -> bool:
-    return bool(function.decorator_list) and function.name.startswith(("before_", "after_", "on_"))
 
 
 def without_secrets(value: Any, is_catalog: bool = True) -> Any:

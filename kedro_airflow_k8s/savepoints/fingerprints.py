@@ -12,6 +12,7 @@ from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.kedro_api.catalog import instantiated
 from kedro_airflow_k8s.kedro_api.nodes import wiring
+from kedro_airflow_k8s.names import is_parameter
 from kedro_airflow_k8s.runtime.graph import Origins, origins_of
 from kedro_airflow_k8s.savepoints import digests
 from kedro_airflow_k8s.savepoints.code import Code
@@ -193,10 +194,6 @@ def chain(
             ingredients = own | {digests.UPSTREAM + name: value for name, value in upstream.items()}
             found[node] = Fingerprint(digest(ingredients), ingredients)
     return found
-
-
-def is_parameter(name: str) -> bool:
-    return name == "parameters" or name.startswith("params:")
 
 
 def _reads_what_is_written(reader: Dataset, writer: Dataset) -> bool:

@@ -40,10 +40,6 @@ class Location:
         return cls(protocol, f"{protocol}://{rest.rstrip('/')}", options)
 
     @property
-    def is_local(self) -> bool:
-        return self.protocol == "file"
-
-    @property
     def root(self) -> str:
         """The part of the path that holds no pattern."""
         path = self.path
@@ -52,7 +48,7 @@ class Location:
         return path
 
     def is_within(self, folder: Path) -> bool:
-        return self.is_local and Path(self.path).is_relative_to(folder)
+        return self.protocol == "file" and Path(self.path).is_relative_to(folder)
 
     def at(self, version: str | None) -> "Location":
         """One version of a versioned dataset, in Kedro's layout."""
@@ -70,7 +66,7 @@ class Location:
     def listing(self) -> Listing:
         """Empty if nothing is there."""
         try:
-            if self.is_local:
+            if self.protocol == "file":
                 return {name: _local_identity(file) for name, file in self.local_files()}
             return self._remote_listing()
         except Unknowable:

@@ -89,34 +89,25 @@ def find_work(
                 work.misses[node] = found
                 work.read |= dict.fromkeys(origins[node].values(), node)
         work.needed = {need for need in wanted | work.read.keys() if need[0] in work.hits}
-        if doubts := dict(_cannot_be_skipped(work)):
-            rejected |= doubts
-        elif not _reject_one(work, list(origins), obtain, rejected):
+        if not (doubt := _first_doubt(work, obtain)):
             return work
+        rejected |= doubt
 
 
-def _cannot_be_skipped(work: Work) -> Iterator[tuple[str, str]]:
-    """The hits that must run after all, for the sake of nodes that run. By id, with the reason."""
-    for node, name in work.read:
-        if node in work.hits and not work.hits[node].outputs[name].stands_alone:
-            yield work.hits[node].id, f"output {name} is needed, and is lazy, cached or names files"
-    for hit in work.hits.values() if work.misses else ():
-        if hit.draws:
-            yield hit.id, "it shares a seeded random generator with the nodes that run"
-
-
-def _reject_one(
-    work: Work, order: list[str], obtain: Callable[[Savepoint, str], None], rejected: dict[str, str]
-) -> bool:
+def _first_doubt(work: Work, obtain: Callable[[Savepoint, str], None]) -> dict[str, str]:
+    """The first hit that must run after all, by id and with the reason."""
     # Upstream first: what follows a rejected savepoint runs anyway, and need not be fetched.
-    position = {node: index for index, node in enumerate(order)}
-    for node, name in sorted(work.needed, key=lambda need: (position[need[0]], need)):
+    for node, hit in work.hits.items():
         try:
-            obtain(work.hits[node], name)
+            if hit.draws and work.misses:
+                raise Unusable("it shares a seeded random generator with the nodes that run")
+            for name in (name for name in hit.outputs if (node, name) in work.needed):
+                if (node, name) in work.read and not hit.outputs[name].stands_alone:
+                    raise Unusable(f"output {name} is needed, and is lazy, cached or names files")
+                obtain(hit, name)
         except Unusable as fault:
-            rejected[work.hits[node].id] = str(fault)
-            return True
-    return False
+            return {hit.id: str(fault)}
+    return {}
 
 
 def _choose(

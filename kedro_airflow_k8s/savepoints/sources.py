@@ -16,7 +16,7 @@ from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), os.path.dirname(kedro_airflow_k8s.__file__) + "/")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/run/", "/var/run/")
-_IMPORT = re.compile(rb"\b(?:from|import)[ \t]+(\w+)")
+_IMPORT = re.compile(rb"(?m)^[ \t]*(?:import|from(?= +[\w.]+ +import)) +(\w+)")
 
 
 def is_installed(path: str) -> bool:
@@ -62,7 +62,7 @@ def is_system_path(path: str, project: Path) -> bool:
     """Whether the file is a library's, the system's, a cache in a hidden folder, or a login."""
     is_outside = not f"{path}/".startswith(f"{project}/")
     is_systems = is_outside and (path.startswith(_SYSTEM) or "/." in path)
-    return is_systems or is_installed(path) or "credentials" in os.path.basename(path)
+    return is_systems or is_installed(path) or bool(re.search(r"/conf/.*credentials", path))
 
 
 def installed_versions(project_package: str) -> Ingredients:

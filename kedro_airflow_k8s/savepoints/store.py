@@ -74,7 +74,7 @@ class Store:
     def note_use(self, savepoints: Iterable[Savepoint]) -> None:
         """Pruning goes by the last use, so that what a daily run relies on stays."""
         if ids := sorted(savepoint.id for savepoint in savepoints):
-            self.put(f"{self.root}/uses/{_now()}-{_random()}.json", seal(ids))
+            self.put(f"{self.root}/uses/{_unique()}.json", seal(ids))
 
     def revoke(self, project: str, node: str, savepoint_id: str) -> None:
         self.remove(f"{self._node_folder(project, node)}/{savepoint_id}/{MANIFEST}")
@@ -103,7 +103,7 @@ class Store:
 
 
 def new_id(fingerprint: str) -> str:
-    return f"{_now()}-{fingerprint[:16]}-{_random()}"
+    return _unique(fingerprint[:16])
 
 
 def may_have(savepoint_id: str, fingerprint: str) -> bool:
@@ -114,12 +114,8 @@ def time_of(name: str) -> datetime:
     return datetime.strptime(name.partition("-")[0], _TIME).replace(tzinfo=timezone.utc)
 
 
-def _now() -> str:
-    return datetime.now(timezone.utc).strftime(_TIME)
-
-
-def _random() -> str:
-    return uuid.uuid4().hex[:12]
+def _unique(*parts: str) -> str:
+    return "-".join([datetime.now(timezone.utc).strftime(_TIME), *parts, uuid.uuid4().hex[:12]])
 
 
 def _blob(folder: str, identity: str) -> str:

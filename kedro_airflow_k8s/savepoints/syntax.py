@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import symtable
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ class Part:
     """Empty if the part counts in its module's own digest."""
     names: set[tuple[str, ...]] = field(default_factory=set)
     """What it names: `helpers.scale` is ("helpers", "scale")."""
+    handed_on: set[tuple[str, ...]] = field(default_factory=set)
+    """Those that it does more with than call. A library may read such a function's docstring."""
     texts: set[str] = field(default_factory=set)
     looks_up_any_name: bool = False
 
@@ -28,21 +31,26 @@ class Part:
 class Module(ast.NodeTransformer):
     """`parts` has the rest of the module under "", and a node's lambda under its line."""
 
-    def __init__(self, name: str, package: str, tree: ast.Module, keep_docstrings: bool) -> None:
+    def __init__(self, name: str, package: str, tree: ast.Module) -> None:
         self.name, self.tree = name, tree
         self.parts: dict[str | int, Part] = {"": Part(name)}
         self.imports: dict[str, str] = {}
         """The dotted name behind each imported one. Under "*" is any star import."""
         self.node_functions: set[tuple[str, ...]] = set()
-        self._package, self._keep_docstrings = package, keep_docstrings
-        self._strip_docstring(tree)
+        self._package = package
+        self._callee: ast.AST | None = None
+        _strip_docstring(tree)
         defined = [getattr(each, "name", "") for each in tree.body]
         rest = []
         for statement, own in zip(tree.body, defined, strict=True):
             self._part = self.parts.setdefault(own, Part(name))
+            stands_apart = _only_defines(statement) and defined.count(own) == 1
+            source = ast.unparse(_strip_docstring(statement)) if stands_apart else ""
             self.visit(statement)
-            if _only_defines(statement) and defined.count(own) == 1:
+            if stands_apart:
                 self._part.digest = digest(ast.dump(statement))
+                outer = {"", *_outer_names(symtable.symtable(source, "", "exec"))}
+                self._part.names = {chain for chain in self._part.names if chain[0] in outer}
             else:
                 rest.append(statement)
         tree.body = rest
@@ -53,14 +61,6 @@ class Module(ast.NodeTransformer):
             if isinstance(each, ast.ImportFrom):
                 each.names = [alias for alias in each.names if alias.name not in unused]
         return digest(ast.dump(self.tree))
-
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.AST:
-        # A decorator or a base class may hand the docstring to a model, as a tool's description.
-        if not (node.decorator_list or getattr(node, "bases", None)):
-            self._strip_docstring(node)
-        return self.generic_visit(node)
-
-    visit_ClassDef = visit_FunctionDef
 
     def visit_Import(self, node: ast.Import) -> ast.AST:
         for alias in node.names:
@@ -82,6 +82,7 @@ class Module(ast.NodeTransformer):
             chain = ("", getattr(node, "attr", ""))
             self.generic_visit(node)
         self._part.names.add(chain)
+        self._part.handed_on.update([] if node is self._callee else [chain])
         # A model's `eval` and a frame's `eval` are harmless.
         words = {*chain[:1], *(word for word in chain if word != "eval")}
         if words & _LOOK_UP_ANY_NAME or chain[:2] == ("sys", "modules") or "vars" in chain[:1]:
@@ -96,6 +97,7 @@ class Module(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST | None:
+        self._callee = node.func
         match node:
             case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), *others]):
                 self.visit(ast.Attribute(owner, name))
@@ -132,12 +134,22 @@ class Module(ast.NodeTransformer):
             self.node_functions.add(_chain(function))
         return ast.Pass()
 
-    def _strip_docstring(self, node: ast.Module | ast.FunctionDef | ast.ClassDef) -> None:
-        if not self._keep_docstrings and ast.get_docstring(node, clean=False) is not None:
-            node.body = node.body[1:]
+
+def _strip_docstring(node: ast.AST) -> ast.AST:
+    if isinstance(node, ast.Module | ast.FunctionDef) and ast.get_docstring(node) is not None:
+        node.body = node.body[1:] or [ast.Pass()]
+    return node
 
 
-def _chain(node: ast.expr) -> tuple[str, ...]:
+def _outer_names(scope: symtable.SymbolTable) -> set[str]:
+    """The names that are no local variables, in a scope or in any inside it."""
+    own = {
+        each.get_name() for each in scope.get_symbols() if each.is_global() or each.is_imported()
+    }
+    return own.union(*map(_outer_names, scope.get_children()))
+
+
+def _chain(node: ast.AST) -> tuple[str, ...]:
     if isinstance(node, ast.Attribute) and (owner := _chain(node.value)):
         return (*owner, node.attr)
     return (node.id,) if isinstance(node, ast.Name) else ()
@@ -159,7 +171,8 @@ def _only_wires(call: ast.Call) -> bool:
     else:
         is_named = bool(_chain(function)) or _only_defines(function)
     inner = (each for other in others for each in ast.walk(other))
-    return is_named and not any(isinstance(each, ast.Call | ast.Lambda) for each in inner)
+    callees = {_chain(getattr(e, "func", e)) for e in inner if isinstance(e, ast.Call | ast.Lambda)}
+    return is_named and callees <= {("dict",)}
 
 
 def _only_defines(node: ast.AST) -> bool:

@@ -35,6 +35,7 @@ class Encoder:
         self.definitions: list[object] = []
         """The functions and classes inside the values."""
         self.texts: set[str] = set()
+        self.with_docstrings = False
 
     def encode(self, value: Any) -> object:
         if value is None or type(value) in (bool, int, float, complex):
@@ -49,10 +50,8 @@ class Encoder:
         self._open[id(value)] = len(self._open)
         try:
             return self._container(value) or self._definition(value) or self._instance(value)
-        except Opaque:
-            raise
-        except Exception:
-            raise Opaque(type(value).__name__) from None
+        except Exception as error:
+            raise error if isinstance(error, Opaque) else Opaque(type(value).__name__) from None
         finally:
             del self._open[id(value)]
 
@@ -84,9 +83,10 @@ class Encoder:
             members = vars(value).items()
             held = [
                 value.__bases__,
-                [m for m in members if m[0][0] != "_" and isinstance(m[1], plain)],
+                [m for m in members if m[0][-1] != "_" and isinstance(m[1], plain)],
             ]
-        return [value.__module__, value.__qualname__, self.encode(held)]
+        docstring = self.with_docstrings and value.__doc__
+        return [value.__module__, value.__qualname__, docstring, self.encode(held)]
 
     def _instance(self, value: Any) -> list[object]:
         cls = type(value)

@@ -31,12 +31,14 @@ from kedro_airflow_k8s.savepoints.records import Unusable
 from kedro_airflow_k8s.savepoints.sources import is_installed, is_system_path
 
 _EVERY_FILE = "a file that a subprocess can read"
+_PASS_CALLS_ON = ("os", "subprocess", "collections.abc", "_collections_abc")
 _PROJECT = "the project"
 _NOT_READ = "\n.git\n.venv\nvenv\ndata\ndags\nmlruns\n*.log\n**/__pycache__\n**/*credentials*"
 _KINDS = {"open": "file", "os.rename": "file", "os.listdir": "folder", "os.scandir": "folder"}
 _KINDS |= {"pickle.find_class": "function", "subprocess.Popen": "", "os.system": ""}
+_KINDS |= {"os.stat": "file", "os.environ": "variable"}
 # What these open is their own business, or is in the fingerprint already.
-_UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "kedro.config", "importlib")
+_UNWATCHED = ("pyspark", "py4j", "logging", "linecache", "mlflow", "importlib")
 
 
 def current(label: str, code: Code, project: Path) -> str:
@@ -47,6 +49,8 @@ def current(label: str, code: Code, project: Path) -> str:
             rules = file.read_text("utf-8") if (file := ignore_file(project)) else ""
             paths = image_files(project, rules + _NOT_READ)
             return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
+        if kind == "variable":
+            return digest(os.environ.get(name))
         if kind == "folder":
             return digest(sorted({f.name for f in (project / name).glob("*")} - {"__pycache__"}))
         return code.bodies(*name.split(":")) if kind == "function" else identity(project / name)
@@ -66,6 +70,17 @@ class Watcher:
         self._latest_node = ""
         self._generators: dict[str, bytes] = {}
         sys.addaudithook(self._audit)
+        # Python has no audit events for looking for a file, or for reading a variable.
+        os.stat = self._reporting("os.stat", os.stat)
+        kind: Any = type(os.environ)
+        kind.__getitem__ = self._reporting("os.environ", kind.__getitem__)
+
+    def _reporting(self, event: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def report(*arguments: Any, **options: Any) -> Any:
+            self._audit(event, arguments)
+            return function(*arguments, **options)
+
+        return report
 
     @hook_impl(trylast=True)
     def before_dataset_loaded(self, node: Node) -> None:
@@ -88,7 +103,9 @@ class Watcher:
             is_dataset = any(f"{path}/".startswith(f"{root}/") for root in datasets_of(node))
             if path and (Path(path) in known or is_dataset):
                 continue
-            if before != (now := _state(path)) and now and before != "written":
+            if (now := _state(path)) == "folder" and label.startswith("file "):
+                continue
+            if now and before not in (now, "written"):
                 raise Unusable(f"{label} was changed after it was read")
             # A file that has come and gone was a temporary one.
             if now or not before:
@@ -98,8 +115,8 @@ class Watcher:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _KINDS and not getattr(self._thread, "is_busy", False):
             self._thread.is_busy = True
-            # The call itself will report a path that is not one.
-            with suppress(ValueError, OSError):
+            # The call itself will report what is wrong with its arguments.
+            with suppress(Exception):
                 self._watch(event, arguments)
             self._thread.is_busy = False
 
@@ -107,14 +124,21 @@ class Watcher:
         if event == "pickle.find_class":
             if not is_installed(getattr(sys.modules.get(arguments[0]), "__file__", None) or ""):
                 self._note(f"function {arguments[0]}:{arguments[1]}")
-        elif not _KINDS[event]:
-            callers = (c for c in _callers() if c.split(".")[0] not in sys.stdlib_module_names)
-            if next(callers, None) == _PROJECT:
+        elif _KINDS[event] in ("", "variable"):
+            callers = [name for name in _callers() if name not in _PASS_CALLS_ON]
+            if callers[:1] == [_PROJECT] and event != "os.environ":
                 self._note(_EVERY_FILE)
+            elif callers[:1] == [_PROJECT] and "importlib._bootstrap" in callers:
+                self._note(f"variable {arguments[1]}")
         elif isinstance(file := arguments[event == "os.rename"] or ".", str | bytes | os.PathLike):
-            writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_TRUNC)
-            is_new = event == "open" and arguments[2] & os.O_CREAT and not os.path.exists(file)
-            self._touch(_KINDS[event], os.path.abspath(os.fsdecode(file)), bool(writes or is_new))
+            path = os.path.abspath(os.fsdecode(file))
+            flags = arguments[2] if event == "open" else 0
+            is_new = flags & os.O_CREAT and not os.path.exists(path)
+            writes = bool(event == "os.rename" or is_new or flags & (os.O_TRUNC | os.O_APPEND))
+            if event == "os.stat" and (self._project not in Path(path).parents or _state(path)):
+                return
+            if event != "open" or not os.path.isdir(path):
+                self._touch(_KINDS[event], path, writes)
 
     def _touch(self, kind: str, path: str, writes: bool) -> None:
         if "/__pycache__/" in path:
@@ -132,7 +156,7 @@ class Watcher:
             name = f"{path}/".removeprefix(f"{self._project}/").removesuffix("/") or "."
             self._note(f"{kind} {name}", path, "written" if writes else _state(path))
 
-    def _note(self, label: str, path: str = "", before: object = None) -> None:
+    def _note(self, label: str, path: str = "", before: str = "") -> None:
         node = getattr(self._thread, "node", self._latest_node)
         if (label, node) not in self._seen:
             self._seen.add((label, node))
@@ -141,22 +165,24 @@ class Watcher:
 
 def _callers() -> list[str]:
     """The modules on the stack, innermost first, up to the plugin."""
-    names = []
+    names: list[str] = []
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         name, file = frame.f_globals.get("__name__", "?"), frame.f_code.co_filename
         if name.startswith("kedro_airflow_k8s.") and name != __name__:
-            break
+            return names
         is_own = (
-            not (file[0] == "<" or is_installed(file)) or name.split(".")[0] == kedro.PACKAGE_NAME
+            not (file.startswith("<") or is_installed(file))
+            or name.split(".")[0] == kedro.PACKAGE_NAME
         )
         names += [] if name == __name__ else [_PROJECT if is_own else name]
-    return names
+    # A thread that the runner did not start works for the project.
+    return names if any(n.startswith("kedro.runner") for n in names) else [*names, _PROJECT]
 
 
-def _state(path: str) -> list[int] | None:
-    if os.path.isdir(path):
-        return [1]
-    return list(stamp(Path(path))) if os.path.exists(path) else None
+def _state(path: str) -> str:
+    return (
+        "folder" if os.path.isdir(path) else str(stamp(Path(path))) if os.path.exists(path) else ""
+    )
 
 
 def _generators() -> bytes:

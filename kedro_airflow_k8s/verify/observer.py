@@ -21,6 +21,7 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
+from kedro_airflow_k8s.names import is_parameter
 from kedro_airflow_k8s.verify.forms import SPARK_FRAME, form_of
 from kedro_airflow_k8s.verify.guard import Guard, is_within, python_folders
 from kedro_airflow_k8s.verify.journal import Event, Instructions, Journal, Value
@@ -205,7 +206,7 @@ class Observer:
         )
 
     def _dataset(self, name: str) -> DatasetSpec:
-        if name in self._given.handoffs or name == "parameters" or name.startswith("params:"):
+        if name in self._given.handoffs or is_parameter(name):
             return DatasetSpec(name, "MemoryDataset", "memory")
         if name not in self._datasets:
             self._datasets[name] = describe_in_catalog(self._catalog, name, Path(self._given.copy))

@@ -117,6 +117,16 @@ CODE = {
         "import os\nclass Options: rate = os.environ['HERE_RATE']\ndef f(): return Options.rate",
         variables={"HERE_RATE": "EDIT"},
     ),
+    "a variable that a module reads when a node imports it": Edit(
+        "def f():\n  from tiny.HERE_options import RATE\n  return RATE",
+        files={"src/tiny/HERE_options.py": "import os\nRATE = os.getenv('HERE_RATE')"},
+        variables={"HERE_RATE": "EDIT"},
+    ),
+    "a docstring that a library reads": Edit("""
+        import click
+        def tool(): "Answer in EDIT words."
+        def f(): return click.command()(tool).help
+    """),
 }
 
 FILES = {
@@ -155,6 +165,20 @@ FILES = {
     "a new file in a folder that is listed": Edit(
         "import os\ndef f(): return sorted(os.listdir(os.path.join('data', 'HERE')))[-1]",
         files={"data/HERE/part-EDIT": ""},
+    ),
+    "an optional file that appears": Edit(
+        "import os\ndef f(): return [os.path.isfile(f'data/HERE/part-{n}') for n in (1, 2, 3)]",
+        files={"data/HERE/part-EDIT": ""},
+    ),
+    "a file that a pool of threads reads": Edit(
+        """
+        import pathlib
+        from concurrent.futures import ThreadPoolExecutor
+        def f():
+            path = pathlib.Path("data", "HERE", "nurse_credentials.csv")
+            return ThreadPoolExecutor().submit(path.read_text).result()
+        """,
+        files={"data/HERE/nurse_credentials.csv": "EDIT"},
     ),
     "a file that a script reads": Edit(
         """
@@ -254,6 +278,19 @@ STATE = {
         STATE = {}
         def prepare(): return STATE.update(ready=True) or 1
         def f(_): return [STATE.get("ready"), EDIT]
+        NODES = [
+            node(prepare, None, "x", tags="group.HERE"),
+            node(f, "x", "out", tags="group.HERE"),
+        ]
+    """),
+    "the reader of a module variable that a method set": Edit("""
+        class Scaler:
+            _fitted = {}
+            def fit(self): self._fitted["mean"] = 5
+            def apply(self): return self._fitted.get("mean")
+        SCALER = Scaler()
+        def prepare(): return SCALER.fit() or 1
+        def f(_): return [SCALER.apply(), EDIT]
         NODES = [
             node(prepare, None, "x", tags="group.HERE"),
             node(f, "x", "out", tags="group.HERE"),

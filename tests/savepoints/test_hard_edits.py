@@ -137,24 +137,28 @@ def test_a_value_never_reads_the_files_of_another_run(
 
 def test_edits_that_cannot_matter_repeat_nothing(commands, cached_project):
     source = '''
-        import importlib.metadata, sys, tempfile
+        import importlib.metadata, os, sys, tempfile
         def helper(): return 1
         def first():
             """Makes a."""
             # Spark puts a new folder on the path in every run.
             sys.path.insert(0, tempfile.mkdtemp(dir="data"))
             importlib.metadata.version("kedro")
+            with tempfile.TemporaryDirectory() as second:  # not from tests
+                os.makedirs(f"{second}/data")
             return 1
         def second(a, options): return a + helper()
         pipeline = Pipeline([
             node(first, None, "a", name="first"),
-            node(second, ["a", "params:options"], "b", name="second"),
+            node(second, dict(a="a", options="params:options"), "b", name="second"),
         ])
     '''
     hooks = """
         class Hooks:
             @hook_impl
             def after_context_created(self, context): print(context.env, context.params["seed"])
+            @hook_impl
+            def after_node_run(self): open("timings.csv", "a").write("1")
     """
     project = cached_project(source, hooks=hooks, parameters={"seed": 1, "options": 1})
     commands.run(project)
@@ -168,6 +172,9 @@ def test_edits_that_cannot_matter_repeat_nothing(commands, cached_project):
         project.edit("src/tiny/nodes.py", old, new)
         assert commands.run(project).ran == {"second"}
     assert commands.run(project, "--params", "options=2").ran == {"second"}
+    project.write("conf/prod/.gitkeep", "")
+    misses = commands(project, "-e", "prod", "run-local", "--max-workers=1").misses
+    assert "the Kedro environment changed" in misses["first"]
     project.edit(
         "src/tiny/nodes.py", "\n])", "\n    node(lambda b: b, 'b', 'c', name='third'),\n])"
     )
