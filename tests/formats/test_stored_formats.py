@@ -71,8 +71,10 @@ def test_the_payload_of_an_earlier_dag_runs(make_project, tmp_path):
     assert decode([packed[:20], packed[20:]]) == decode([payload])
 
 
-def test_a_savepoint_is_found_listed_and_restored(tmp_path):
-    store = Store(str(V1 / "savepoints"))
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_savepoint_is_found_listed_and_restored(version, tmp_path):
+    url = str(V1.with_name(version) / "savepoints")
+    store = Store(url)
     (savepoint_id,) = store.ids("tiny", "first")
     savepoint = store.read("tiny", "first", savepoint_id)
 
@@ -84,7 +86,7 @@ def test_a_savepoint_is_found_listed_and_restored(tmp_path):
 
     assert read_value(str(tmp_path / "value")) == [1, 2]
     assert (tmp_path / "file").read_text() == "text"
-    (entry,) = Inventory(str(V1 / "savepoints")).entries
+    (entry,) = Inventory(url).entries
     assert entry.last_used > entry.saved
 
 

@@ -72,6 +72,11 @@ def test_the_example_repeats_only_what_changed(airflow3, cluster, tmp_path):
     assert (runs.nodes, runs.jvms) == ({"modelling.train", "modelling.evaluate"}, set())
     assert "parameter training.regularisation changed" in runs.last.logs["check_savepoints"]
 
+    example.edit("src/flights/pipelines/modelling/nodes.py", "chance), 6)", "chance), 4)")
+    cluster.deploy(example)
+    runs(example.compile())
+    assert (runs.nodes, runs.jvms) == ({"modelling.evaluate"}, set())
+
 
 def test_with_an_object_store_and_a_second_image(
     airflow2, cluster, make_project, s3, s3_port, tmp_path
