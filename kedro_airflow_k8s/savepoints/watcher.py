@@ -108,7 +108,7 @@ class Watcher:
             if now and before not in (now, "written"):
                 raise Unusable(f"{label} was changed after it was read")
             # A file that has come and gone was a temporary one.
-            if now or not before:
+            if (now or not before) and label not in found:
                 found[label] = current(label, code, self._project)
         return found
 
@@ -152,7 +152,8 @@ class Watcher:
         is_watched = _PROJECT in callers and not any(n.startswith(_UNWATCHED) for n in libraries)
         # What a hook or an import writes is a log or a report, and no part of a node's result.
         is_side_effect = writes and (not self._latest_node or "pluggy._manager" in callers)
-        if (is_watched or path.endswith(".py")) and not is_side_effect:
+        is_code = path.endswith(".py") and (writes or os.path.exists(path))
+        if (is_watched or is_code) and not is_side_effect:
             name = f"{path}/".removeprefix(f"{self._project}/").removesuffix("/") or "."
             self._note(f"{kind} {name}", path, "written" if writes else _state(path))
 

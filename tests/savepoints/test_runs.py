@@ -43,6 +43,14 @@ def chain(cached_project):
     return make
 
 
+def test_files_that_only_a_library_looked_for_are_not_recorded(chain, store):
+    chain().cli("run-local")
+
+    records = [json.loads(file.read_text())["record"] for file in store.rglob("savepoint.json")]
+
+    assert [record["observed"] for record in records] == [{}] * len(ALL)
+
+
 def test_inside_a_group_only_stale_nodes_run_and_each_miss_says_why(chain, commands):
     project = chain()
     assert commands.run(project).misses == dict.fromkeys(ALL, "it has no savepoint yet")
