@@ -4,12 +4,21 @@ from pathlib import Path
 
 import click
 
-from benchmarks import compiling, dag_import, handoff_memory, savepoint_check, startup, whole_runs
+from benchmarks import (
+    compiling,
+    dag_import,
+    edit_loop,
+    handoff_memory,
+    savepoint_check,
+    startup,
+    whole_runs,
+)
 from tests.support.processes import OFFLINE
 
 BENCHMARKS = {
     "chains": whole_runs.chains,
     "example": whole_runs.example,
+    "edit-loop": edit_loop.after_an_edit,
     "first-node": startup.first_node,
     "other-commands": startup.other_commands,
     "handoff-memory": handoff_memory.writer_peak,
@@ -25,8 +34,10 @@ BENCHMARKS = {
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(min=1))
 def main(names: tuple[str, ...], repeats: int) -> None:
-    """Print a Markdown table of medians and ranges. `chains` and `example` need KUBECONFIG."""
-    if {"chains", "example"} & set(names or BENCHMARKS) and not os.environ.get("KUBECONFIG"):
+    """Print a Markdown table of medians and ranges. The first three names need KUBECONFIG."""
+    if {"chains", "example", "edit-loop"} & set(names or BENCHMARKS) and not os.environ.get(
+        "KUBECONFIG"
+    ):
         raise click.UsageError("Set KUBECONFIG to a test cluster, or name other benchmarks.")
     os.environ.update(OFFLINE, SPARK_LOCAL_IP="127.0.0.1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

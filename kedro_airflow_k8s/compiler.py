@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,18 +10,21 @@ from kedro_airflow_k8s.config import ConfigError, PluginConfig, load_config
 from kedro_airflow_k8s.config.files import ConfSource, MissingSettings
 from kedro_airflow_k8s.config.loading import with_flags
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, digest
+from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.contract.workflow import Workflow
 from kedro_airflow_k8s.errors import PluginError, some, suggest
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.planning.placement_checks import unknown_tags
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.planner import make_plan
+from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image_configuration import (
     credentials_not_in_image,
     missing_configuration,
     secrets_in_image,
 )
 from kedro_airflow_k8s.project.missing_inputs import missing_inputs
+from kedro_airflow_k8s.project.packing import ShippedCode, reading_code, ship
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.project.snapshot import ImageFaults
 from kedro_airflow_k8s.spark import backend_of
@@ -42,6 +46,7 @@ class Compiled:
     artifacts: Mapping[str, Artifact]
     """Other files that the DAG needs, by the URL that it expects them at."""
     permissions: Permissions
+    code: ShippedCode | None = None
 
 
 class Compiler:
@@ -64,9 +69,11 @@ class Compiler:
             )
         if on_cluster:
             project, packed = self.project, settings.spark.runs_in == "outside"
+            with reading_code():
+                shipped = CodeFiles(project, snapshot.graph).shipped if settings.code.ship else None
             faults = ImageFaults(
-                missing_configuration(project, snapshot, packed),
-                tuple(missing_inputs(project, snapshot.graph)),
+                missing_configuration(project, snapshot, packed, shipped),
+                tuple(missing_inputs(project, snapshot.graph, shipped)),
                 tuple(secrets_in_image(project)),
                 credentials_not_in_image(project, snapshot.graph),
             )
@@ -86,7 +93,7 @@ class Compiler:
 
     def compile(self, pipeline: str, flags: Flags | None = None) -> Compiled:
         config = self._checked_config(pipeline, flags)
-        return compile_plan(self.plan(pipeline, config), config, dag_id(config), self.project)
+        return self._compile(pipeline, config, dag_id(config))
 
     def compile_all(self, flags: Flags | None = None) -> list[Compiled]:
         """Every pipeline that has nodes to run, each under a DAG id of its own."""
@@ -103,8 +110,30 @@ class Compiler:
                     f"The pipelines {some([name, twin.plan.snapshot.pipeline])} would both be the "
                     f"DAG '{own_id}'. Set pipelines.{name}.run_name in airflow-k8s.yaml."
                 )
-            compiled[own_id] = compile_plan(self.plan(name, config), config, own_id, self.project)
+            compiled[own_id] = self._compile(name, config, own_id)
         return list(compiled.values()) or [self.compile(DEFAULT_PIPELINE, flags)]
+
+    def code_files(self, pipeline: str) -> CodeFiles:
+        return CodeFiles(self.project, self.project.snapshot(pipeline, self.tags).graph)
+
+    def pack(self, pipeline: str) -> ShippedCode:
+        """The code that would be shipped. Like a preview, it needs no settings file."""
+        settings = PluginConfig().run_config
+        with suppress(MissingSettings):
+            settings = self.config(pipeline).run_config
+        return ship(self.code_files(pipeline), settings.code.ignore_requirements)
+
+    def _compile(self, pipeline: str, config: PluginConfig, own_id: str) -> Compiled:
+        plan, settings, shipped = self.plan(pipeline, config), config.run_config, None
+        files = CodeFiles(self.project, plan.snapshot.graph)
+        if settings.code.ship:
+            shipped = ship(files, settings.code.ignore_requirements)
+            plan = replace(plan, warnings=plan.warnings + shipped.warnings)
+            code = CodeSpec(shipped.hash)
+        else:
+            with reading_code():
+                code = files.digest(must_match=settings.image_check == "fail")
+        return replace(compile_plan(plan, config, own_id, self.project, code), code=shipped)
 
     @cached_property
     def _settings(self) -> PluginConfig:
@@ -128,9 +157,11 @@ class Compiler:
             raise ConfigError([*error.faults, *more], error.settings) from None
 
 
-def compile_plan(plan: Plan, config: PluginConfig, dag_id: str, project: Project) -> Compiled:
+def compile_plan(
+    plan: Plan, config: PluginConfig, dag_id: str, project: Project, code: CodeSpec | None = None
+) -> Compiled:
     """Make the Workflow and its DAG file. Only the Spark back end reads `project`, to pack it."""
-    inputs, backend = Inputs(plan, config.run_config, dag_id), backend_of(config)
+    inputs, backend = Inputs(plan, config.run_config, dag_id, code), backend_of(config)
     spark = backend.jobs(inputs, project)
     workflow = build_workflow(inputs, spark)
     return Compiled(plan, config, workflow, render(workflow), spark.uploads, backend.permissions())

@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "199157451c77d4da", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "1c831c6ef5cd3839.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "199157451c77d4da"
+CONTENT_HASH = "1c831c6ef5cd3839.97a314e7c883.2e23"
 
 
 def workflow():
@@ -214,6 +214,14 @@ def workflow():
             tasks=8,
             tidy=False,
             node_hashes="1186d8dc399b44e73c9f87d682b41998991de16ca2098dc1aaf5a030b339a15bbea6e6dfdea046d7df07c68ce08d7908",
+            wiring_hashes="0a7cd2d54bcf22cc500e9f3b793a64477955b46593f664399698cb04a4049fcda627c7c7d91eeb1bdc38e2cef2220cce",
+            code=CodeSpec(
+                source={
+                    "src/flights": "25d9380b33155422565df7f26b79ce0d7aec96d6939f286994fe28f09ba174e8bf90ecc0cc772413dd359124ddb67e19de25273ce4488e0ced922bda",
+                },
+                configuration={"conf/base": "885c0840cdd905cef2e0a4ce"},
+                credentials=["conf/**/*credentials*"],
+            ),
         ),
         # Where a run's parameters come from.
         parameters=Parameters(
@@ -257,6 +265,7 @@ import hashlib
 import importlib
 import inspect
 import json
+import os
 import re
 import time
 import zlib
@@ -269,22 +278,28 @@ from itertools import groupby
 from typing import Any, Generic, Literal, TypeVar
 
 
+DELETE_CLUSTER = "delete-spark-cluster"
 KEDRO_GROUP = "kedro"  # Airflow's task group around the tasks that run nodes
 EMPTY_OPERATOR = "EmptyOperator"
 SENSOR_OPERATOR = "ExternalTaskSensor"
 AIRFLOW_OPERATORS = (EMPTY_OPERATOR, SENSOR_OPERATOR)  # all others are the plugin's own
 PVC_XCOM = "pvc_name"
 CONF_PREFIX = "kedro_"  # any other key of a run's conf is a Kedro parameter
+CONF_CODE = "kedro_code"
+CONF_JOB = "kedro_job"
 CONF_LABELS = "kedro_labels"
 CONF_PARAMS = "kedro_params"
 CONF_STORE = "kedro_store"
 CONF_TO_OUTPUTS = "kedro_to_outputs"
+JOB_COMMIT = "commit"  # in CONF_JOB: the commit of the code that CONF_CODE names
+JOB_DAG = "dag"  # in CONF_JOB: the version of the DAG file that the run is for
 LABEL_PREFIX = "kedro-airflow-k8s/"
 DAG_LABEL = LABEL_PREFIX + "dag"
 RUN_LABEL = LABEL_PREFIX + "run"
 CLAIM_LABEL = LABEL_PREFIX + "claim"
 DAG_ID_LABEL = LABEL_PREFIX + "dag-id"
 RUN_ID_LABEL = LABEL_PREFIX + "run-id"
+COMMIT_TAG = "commit_sha"
 HASH_HEADING = "Content hash: "  # in the DAG's documentation
 RUNTIME = "kedro_airflow_k8s.runtime"  # deployed DAGs run these modules, so they can never move
 SEEDING = RUNTIME + ".seeding"
@@ -294,6 +309,16 @@ JOB_ENVIRONMENT = "environment"
 
 def digest(value: object, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def plan_part(content_hash: str) -> str:
+    """The part of a DAG's hash that no edit changes unless it changes a task or a setting."""
+    return content_hash.partition(".")[0]
+
+
+def store_folder(name: str, *owners: str) -> str:
+    """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
+    return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
 
 
 def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
@@ -406,6 +431,18 @@ class Read(Stored):
 
 
 @dataclass(frozen=True)
+class CodeSpec(Record):
+    """The code that a DAG was compiled from: an archive, or a digest to compare the image with."""
+
+    archive: str = ""  # the SHA-256 of the shipped code
+    # By file or folder, eight characters for each of its files.
+    source: dict[str, str] = field(default_factory=dict)
+    configuration: dict[str, str] = field(default_factory=dict)
+    credentials: list[str] = field(default_factory=list)  # patterns of files that do not count
+    must_match: bool = False  # image_check: fail
+
+
+@dataclass(frozen=True)
 class ProjectSpec(Record):
     """What the runtime is told in every task of a DAG."""
 
@@ -422,6 +459,8 @@ class ProjectSpec(Record):
     tags: list[str] = field(default_factory=list)  # the DAG runs the nodes with any of these
     env_variable: str | None = None  # Kedro's variable for the environment, as compiling saw it
     node_hashes: str = ""  # to notice nodes that the DAG lacks; not in a DAG of 1.0
+    wiring_hashes: str = ""  # to notice nodes that have other inputs or outputs
+    code: CodeSpec | None = None
     resolvers: dict[str, str] = field(default_factory=dict)
     credentials: list[str] = field(default_factory=list)  # the names that Airflow may supply
     store_credentials: str | None = None  # storage.credentials
@@ -461,6 +500,9 @@ class RunSpec(Record):
     cache: bool = False
     to_outputs: list[str] = field(default_factory=list)
     checked: bool = False  # the run's store says which nodes have work
+    code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
+    commit: str = ""  # that of this code, or else the DAG's
+    start: str = ""  # with shipped code: a name for the moment at which the run last started
     # Never set for a pod, whose payload is in its spec: a pod mounts its credentials.
     credentials: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
 
@@ -537,6 +579,14 @@ class DagSettings(Record):
     tags: Sequence[str] = ()
     default_args: Arguments = field(default_factory=dict)
     arguments: Arguments = field(default_factory=dict)
+
+    @property
+    def commit(self) -> str:
+        tags = (tag.partition(":") for tag in self.tags)
+        return next((value for name, _, value in tags if name == COMMIT_TAG), "")
+
+    def without_commit(self) -> "DagSettings":
+        return replace(self, tags=[t for t in self.tags if not t.startswith(f"{COMMIT_TAG}:")])
 
 
 @dataclass(frozen=True)
@@ -858,9 +908,17 @@ except ImportError:
 
 
 try:
-    from airflow.sdk.exceptions import AirflowException, AirflowFailException
+    from airflow.sdk.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+    )
 except ImportError:
-    from airflow.exceptions import AirflowException, AirflowFailException
+    from airflow.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+    )
 
 
 try:
@@ -882,6 +940,31 @@ except ImportError:
 def inlets_are_safe() -> bool:
     """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
     return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
+
+
+SYNC_SECONDS = 300
+
+
+def require_uploaded_version(content_hash: str, context: Context) -> None:
+    """Go on with the uploaded version or a later one. With an older one, start again or fail."""
+    run, own, log = context.get("dag_run"), plan_part(content_hash), context["task"].log
+    wanted = ((getattr(run, "conf", None) or {}).get(CONF_JOB) or {}).get(JOB_DAG)
+    if not wanted or wanted["plan"] == own:
+        return
+    versions = f"This worker has version {own} of the DAG file, and the run is for {wanted['plan']}"
+    was_replaced = own == wanted["replaced"] and not run.clear_number
+    if not was_replaced and os.path.getmtime(context["dag"].fileloc) > wanted["at"]:
+        log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
+    elif time.time() < wanted["at"] + SYNC_SECONDS:
+        log.warning("%s. Waiting for that to arrive.", versions)
+        # Airflow starts a task that is no sensor again at once, whatever the date says.
+        time.sleep(5)
+        raise AirflowRescheduleException(datetime.now(timezone.utc))
+    else:
+        raise AirflowFailException(
+            f"{versions}, which has not reached it in {SYNC_SECONDS} s. Check how DAG files are "
+            "copied to the workers, and then use `kedro airflow-k8s runs retry`."
+        )
 
 
 AnyExtension = TypeVar("AnyExtension")
@@ -968,7 +1051,10 @@ class Extension(Generic[AnyFeature]):
 class KedroProject:
     """Builds each task's payload and environment at run time, to keep them out of the database."""
 
-    def __init__(self, workflow: Workflow, extensions: Sequence[Extension[Any]]) -> None:
+    def __init__(
+        self, workflow: Workflow, extensions: Sequence[Extension[Any]], content_hash: str
+    ) -> None:
+        self.content_hash = content_hash
         self.workflow = workflow
         self.extensions = extensions
 
@@ -979,6 +1065,8 @@ class KedroProject:
         return next(each for each in self.extensions if isinstance(each, kind))
 
     def has_work(self, task_id: str, context: Context) -> bool:
+        if task_id != DELETE_CLUSTER:
+            require_uploaded_version(self.content_hash, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
@@ -1011,20 +1099,37 @@ class KedroProject:
         return argument
 
     def payload(self, task_id: str, context: Context) -> Payload:
-        def folder(name: str, *owners: str) -> str:
-            return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{short_hash(*owners, name)}"
-
         dag_id, conf = context["dag"].dag_id, run_conf(context)
         run = RunSpec(
-            dag=folder(dag_id),
-            key=folder(context["run_id"], dag_id),
+            dag=store_folder(dag_id),
+            key=store_folder(context["run_id"], dag_id),
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
         )
+        run = self.with_code(run, context)
         for extension in self.extensions:
             run = extension.edit_run(run, context)
         return Payload(self.workflow.project, self.workflow.spec_of(task_id), run)
+
+    def with_code(self, run: RunSpec, context: Context) -> RunSpec:
+        """Add the commit, and what decides which shipped code the run uses."""
+        conf, code = run_conf(context), self.workflow.project.code
+        ships, chosen = bool(code and code.archive), conf.get(CONF_CODE)
+        if chosen is None:
+            start = digest(str(getattr(context.get("dag_run"), "start_date", "")), 12)
+            return replace(run, commit=self.workflow.dag.commit, start=start if ships else "")
+        if not ships:
+            raise AirflowFailException(
+                f"The run's conf has {CONF_CODE}, but this DAG runs its image's code. Set "
+                "`code.ship` and deploy it again, or start a run without that key."
+            )
+        if not (isinstance(chosen, str) and re.fullmatch("[0-9a-f]{64}", chosen)):
+            raise AirflowFailException(
+                f"In the run's conf, {CONF_CODE} must be the SHA-256 of an archive that was "
+                "uploaded for this DAG: 64 hexadecimal digits."
+            )
+        return replace(run, code=chosen, commit=(conf.get(CONF_JOB) or {}).get(JOB_COMMIT, ""))
 
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""
@@ -1067,7 +1172,7 @@ def build_dag(
 ) -> DAG:
     """Make the DAG. `classes` has the operators and extensions that the Workflow names."""
     extensions = [classes[each.extension](each) for each in workflow.features]
-    project = KedroProject(workflow, extensions)
+    project = KedroProject(workflow, extensions, content_hash)
     arguments = dag_arguments(workflow, content_hash)
     for extension in extensions:
         extension.edit_dag(arguments)

@@ -29,6 +29,7 @@ _COMMANDS = {
     "ui": "ui:ui",
     "runs": "runs:runs",
     "queue": "queue:queue",
+    "code": "code:code",
     "cache": "cache:cache",
     "clusters": "clusters:clusters",
     "rbac": "rbac:rbac",

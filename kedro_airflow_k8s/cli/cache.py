@@ -35,11 +35,15 @@ def check_run_options(
             raise PluginError(f"--to-outputs: no node writes '{name}'. {suggest(name, written)}")
 
 
-def own_credentials(invocation: Invocation, settings: RunConfig) -> dict[str, dict[str, object]]:
-    """This machine's entry for `caching.credentials`. Without one, fsspec finds its own login."""
-    name = settings.caching.credentials
+def own_credentials(invocation: Invocation, name: str | None) -> dict[str, dict[str, object]]:
+    """This machine's entry for a store's `credentials`. Without one, fsspec finds its own login."""
     entry = name and invocation.compiler.project.credentials(name)
     return {name: entry} if name and isinstance(entry, dict) else {}
+
+
+def use_own_credentials(invocation: Invocation, url: str, name: str | None) -> None:
+    for entry in own_credentials(invocation, name).values():
+        use_credentials(url, entry)
 
 
 @click.group()
@@ -104,8 +108,7 @@ def _inventory(invocation: Invocation) -> Iterator["Inventory"]:
 
     if not (url := invocation.config.run_config.caching.url):
         raise PluginError(_NO_URL)
-    for entry in own_credentials(invocation, invocation.config.run_config).values():
-        use_credentials(url, entry)
+    use_own_credentials(invocation, url, invocation.config.run_config.caching.credentials)
     try:
         yield Inventory(url)
     except PluginError:

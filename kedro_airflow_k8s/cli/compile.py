@@ -1,10 +1,12 @@
 """`compile`."""
 
+import shlex
+
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import image_option, project_options, strict_option
-from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.cli.output import notice, say, warn
 from kedro_airflow_k8s.contract.header import same_but_for_commit
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import raise_together
@@ -42,6 +44,20 @@ def compile_dag(
             beside = {f"{folder}/{k.rpartition('/')[2]}": v for k, v in dag.artifacts.items()}
             upload_dag(folder, dag.text, beside)
             say(f"Wrote {without_login(url)}")
+            if dag.code:
+                pipeline = dag.text.header.pipeline
+                named = [] if pipeline == DEFAULT_PIPELINE else ["-p", pipeline]
+                named += ["-e", invocation.env] if invocation.env else []
+                command = [
+                    "kedro",
+                    "airflow-k8s",
+                    *named,
+                    "code",
+                    "upload",
+                    "-d",
+                    dag.text.header.dag_id,
+                ]
+                notice(f"It needs its code in the store: {shlex.join(command)}")
         elif same_but_for_commit((read_file(url) or b"").decode(errors="replace"), dag.text.source):
             say(f"{without_login(url)} is up to date")
         else:

@@ -2,8 +2,10 @@
 
 import click
 
+from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of, warn_of_an_unchanged_image
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import (
+    build_option,
     dag_name_option,
     image_option,
     output_option,
@@ -19,14 +21,15 @@ from kedro_airflow_k8s.remote.upload import upload_dag, without_login
 @click.command("upload-pipeline")
 @output_option
 @image_option
+@build_option
 @strict_option
 @project_options
 @click.pass_obj
 def upload_pipeline(
-    invocation: Invocation, output: str | None, image: str | None, strict: bool
+    invocation: Invocation, output: str | None, image: str | None, build: bool, strict: bool
 ) -> None:
     """Compile the pipeline, and put it in Airflow's DAG folder."""
-    _upload(invocation, output, flags(image=image), strict)
+    _upload(invocation, output, flags(image=image), strict, build)
 
 
 @click.command()
@@ -34,6 +37,7 @@ def upload_pipeline(
 @click.option("-c", "--cron-expression", help="The schedule, in place of the configured one.")
 @dag_name_option
 @image_option
+@build_option
 @strict_option
 @project_options
 @click.pass_obj
@@ -43,19 +47,27 @@ def schedule(
     cron_expression: str | None,
     dag_name: str | None,
     image: str | None,
+    build: bool,
     strict: bool,
 ) -> None:
     """Upload the pipeline with a schedule."""
-    _upload(invocation, output, flags(image, dag_name, cron_expression), strict)
+    _upload(invocation, output, flags(image, dag_name, cron_expression), strict, build)
 
 
-def _upload(invocation: Invocation, output: str | None, given: Flags, strict: bool) -> None:
-    dag = invocation.compile(given, strict)
+def _upload(
+    invocation: Invocation, output: str | None, given: Flags, strict: bool, build: bool
+) -> None:
+    dag = invocation.compile(given, strict, build)
     folder = output or dag.config.required("output", "--output")
+    warn_of_an_unchanged_image(dag, folder)
+    if shipment := shipment_of(invocation, dag, folder):
+        say(shipment.upload())
+        shipment.note_deployed()
     # Pools come first: a schedule may start a run as soon as the file is there.
     if pools := dag.workflow.pools:
         _set_up_pools(invocation, dict(pools))
     say(f"Uploaded {without_login(upload_dag(folder, dag.text, dag.artifacts))}")
+    prune_quietly(invocation, shipment)
 
 
 def _set_up_pools(invocation: Invocation, pools: dict[str, int]) -> None:

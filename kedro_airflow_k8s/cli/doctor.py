@@ -5,7 +5,12 @@ from collections import Counter
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
-from kedro_airflow_k8s.cli.options import accounts_option, image_option, project_options
+from kedro_airflow_k8s.cli.options import (
+    accounts_option,
+    build_option,
+    image_option,
+    project_options,
+)
 from kedro_airflow_k8s.cli.output import notice, say
 from kedro_airflow_k8s.doctor.accounts import settled
 from kedro_airflow_k8s.doctor.examination import Options, examine
@@ -17,6 +22,7 @@ _INDENT = 26
 
 @click.command()
 @image_option
+@build_option
 @click.option("--context", help="The kubeconfig's context. [default: the current one]")
 @accounts_option()
 @click.option(
@@ -34,6 +40,7 @@ _INDENT = 26
 def doctor(
     invocation: Invocation,
     image: str | None,
+    build: bool,
     context: str | None,
     accounts: list[Account],
     no_pods: bool,
@@ -41,7 +48,7 @@ def doctor(
     strict: bool,
 ) -> None:
     """Check Airflow, the cluster and the image against what the DAG needs."""
-    dag = invocation.compile(flags(image=image), strict)
+    dag = invocation.compile(flags(image=image), strict, build)
     accounts = settled(accounts, dag.config.run_config.namespace, context, notice)
     options = Options(context, accounts, not no_pods, timeout)
     counts: Counter[str] = Counter()

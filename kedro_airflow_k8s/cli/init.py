@@ -86,7 +86,7 @@ def init(
             tag = (image or found.image) if settings in wanted else "IMAGE"
             steps.append(files.build_command(plugin, tag))
         if with_github_actions:
-            wanted |= files.workflow_files(project, found, plugin)
+            wanted |= files.workflow_files(project, found, plugin, stores)
     files.write_all(wanted, project.path, force)
     for path in wanted:
         say(f"Wrote {files.shown(path, project.path)}")

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kedro_airflow_k8s.cli.output import warn
+from kedro_airflow_k8s.cli.output import notice, warn
 
 if TYPE_CHECKING:
     from kedro_airflow_k8s.compiler import Compiled, Compiler, Flags
@@ -45,11 +45,16 @@ class Invocation:
 
         return connect(self.compiler.project, self.config)
 
-    def compile(self, given: "Flags", strict: bool) -> "Compiled":
-        """Compile the pipeline, and give the plan's warnings."""
+    def compile(self, given: "Flags", strict: bool, build: bool = False) -> "Compiled":
+        """Compile the pipeline, and give the plan's warnings. `build` also makes the image."""
         dag = self.compiler.compile(self.pipeline, given)
         warn(dag.plan.warnings, strict)
-        return dag
+        if not build:
+            return dag
+        from kedro_airflow_k8s.scaffold.building import build_image
+
+        image = build_image(self.compiler.code_files(self.pipeline), dag.config.run_config, notice)
+        return self.compiler.compile(self.pipeline, {**given, **flags(image)})
 
 
 def flags(

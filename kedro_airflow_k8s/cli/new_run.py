@@ -17,6 +17,8 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say
 from kedro_airflow_k8s.cli.run_display import conclude
+from kedro_airflow_k8s.contract.names import CHECK_TASK
+from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
 from kedro_airflow_k8s.remote.deployment import DagFile
 from kedro_airflow_k8s.remote.job import PipelineJob
 
@@ -54,10 +56,20 @@ class NewRun:
             report=notice,
         )
 
-    def follow(self, invocation: Invocation, job: PipelineJob) -> None:
+    def follow(self, invocation: Invocation, job: PipelineJob, dag: Workflow | None) -> None:
         """Say that the job has started, and watch it if that was asked for."""
         (notice if self.as_json else say)(f"Started the run '{job.job_id}': {job.url}")
-        conclude(invocation, job, self.minutes, self.as_json)
+        conclude(
+            invocation, job, self.minutes, self.as_json, _one_for_each_image(dag) if dag else ()
+        )
+
+
+def _one_for_each_image(dag: Workflow) -> list[str]:
+    """Tasks whose logs show if an image has other code. A task with no work has no such log."""
+    if dag.project.code and dag.project.code.archive:
+        return []
+    tasks = reversed([(k, t) for k, t in dag.tasks.items() if isinstance(t, KedroTask) and t.pod])
+    return [CHECK_TASK, *{dag.pods[task.pod or ""].image: k for k, task in tasks}.values()]
 
 
 def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

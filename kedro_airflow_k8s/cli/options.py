@@ -83,6 +83,11 @@ accounts_option = partial(
     "group:NAME. Repeat it for each, such as the workers' and the triggerer's.",
 )
 image_option = click.option("-i", "--image", help="The project's image, in place of `image`.")
+build_option = click.option(
+    "--build",
+    is_flag=True,
+    help="Build and push the image under a tag made from its content, unless that exists.",
+)
 strict_option = click.option("--strict", is_flag=True, help="Treat warnings as errors.")
 output_option = click.option("-o", "--output", help="Airflow's DAG folder: a path or fsspec URL.")
 dag_name_option = click.option("-d", "--dag-name", help="The DAG's id and file name.")

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime, timezone
@@ -22,10 +22,12 @@ from kedro_airflow_k8s.cli.output import (
     say,
     say_json,
     say_table,
+    warn,
 )
+from kedro_airflow_k8s.contract.names import CONF_CODE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.job import JobFailed, JobStatus, PipelineJob
-from kedro_airflow_k8s.remote.logs import Failure
+from kedro_airflow_k8s.remote.logs import Failure, other_code_warnings
 from kedro_airflow_k8s.remote.records import Run, TaskRun
 
 _COLOURS = {"success": "green", "failed": "red", "upstream_failed": "yellow", "running": "cyan"}
@@ -132,8 +134,17 @@ def status_fields(
     }
 
 
-def conclude(invocation: Invocation, job: PipelineJob, minutes: float, as_json: bool) -> None:
-    """Watch for `minutes`, if any. Raise unless the run succeeds in that time."""
+def conclude(
+    invocation: Invocation,
+    job: PipelineJob,
+    minutes: float,
+    as_json: bool,
+    checked: Collection[str] = (),
+) -> None:
+    """Watch for `minutes`, if any. Raise unless the run succeeds in that time.
+
+    If one of the tasks `checked` found that its image has other code, that is repeated here.
+    """
     if not minutes:
         if as_json:
             say_json(status_fields(job, job.status(), []))
@@ -143,12 +154,16 @@ def conclude(invocation: Invocation, job: PipelineJob, minutes: float, as_json: 
     with interruptible(invocation, job), progress(to_stderr=as_json) as show:
         for status in job.watch(minutes * 60):
             show(status)
+    ended = (task for task in status.tasks if task.task_id in checked)
+    warn(other_code_warnings(invocation.connection.api, ended))
     failures = job.failures() if status.run.state == "failed" else []
     if as_json:
         say_json(status_fields(job, status, failures))
     if status.run.state == "failed":
         retry = command_for(invocation, "retry", job)
-        raise PluginError(f"{JobFailed(job.job_id, job.url, failures)}\nTo resume it: {retry}")
+        fixed = "\nAdd --new-code to resume it with a fix." if CONF_CODE in status.run.conf else ""
+        failed = JobFailed(job.job_id, job.url, failures)
+        raise PluginError(f"{failed}\nTo resume it: {retry}{fixed}")
     if not status.run.finished:
         raise PluginError(
             f"The run '{job.job_id}' is still {status.run.state} after {minutes:g} min, and goes "

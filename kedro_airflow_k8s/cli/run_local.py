@@ -70,7 +70,7 @@ def run_local(
         workers=max_workers or os.cpu_count() or 1,
         params=values.params,
         cache=cache,
-        credentials=own_credentials(invocation, settings) if cache else {},
+        credentials=own_credentials(invocation, settings.caching.credentials) if cache else {},
         to_outputs=to_outputs,
     )
     workflow = local_workflow(plan, settings)

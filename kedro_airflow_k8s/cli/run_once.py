@@ -3,9 +3,11 @@
 import click
 
 from kedro_airflow_k8s.cli.cache import check_run_options
+from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of, warn_of_an_unchanged_image
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import (
+    build_option,
     dag_name_option,
     image_option,
     output_option,
@@ -24,6 +26,7 @@ _ON_DEMAND: dict[str, tuple[str, object]] = {
 @click.command("run-once")
 @output_option
 @image_option
+@build_option
 @dag_name_option
 @new_run_options
 @click.option("--drop-schedule", is_flag=True, help="Replace a deployed DAG that has a schedule.")
@@ -41,6 +44,7 @@ def run_once(
     invocation: Invocation,
     output: str | None,
     image: str | None,
+    build: bool,
     dag_name: str | None,
     drop_schedule: bool,
     parse_timeout: float,
@@ -49,13 +53,16 @@ def run_once(
 ) -> None:
     """Upload the pipeline with no schedule and no sensors, and run that version."""
     invocation.params = run.params
-    dag = invocation.compile({**flags(image, dag_name), **_ON_DEMAND}, strict)
+    dag = invocation.compile({**flags(image, dag_name), **_ON_DEMAND}, strict, build)
     check_run_options(dag.plan, dag.config.run_config, run.cache, run.to_outputs)
-    invocation.connection.dag_folder = output or dag.config.required("output", "--output")
+    invocation.connection.dag_folder = folder = output or dag.config.required("output", "--output")
+    warn_of_an_unchanged_image(dag, folder)
+    shipment = shipment_of(invocation, dag, folder)
     job = run.job(
         invocation,
         dag.config.run_config.experiment_name or dag.workflow.dag.dag_id,
-        DagFile(dag.text.source.encode(), dag.text.header, dag.artifacts),
+        DagFile(dag.text.source.encode(), dag.text.header, dag.artifacts, shipment),
     )
     job.run(False, unpause=run.unpause, drop_schedule=drop_schedule, parse_timeout=parse_timeout)
-    run.follow(invocation, job)
+    prune_quietly(invocation, shipment)
+    run.follow(invocation, job, dag.workflow)

@@ -5,8 +5,14 @@ from itertools import islice
 
 import click
 
+from kedro_airflow_k8s.cli.code import current_shipment
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.options import unpause_option, wait_option, which_dag_option
+from kedro_airflow_k8s.cli.options import (
+    project_options,
+    unpause_option,
+    wait_option,
+    which_dag_option,
+)
 from kedro_airflow_k8s.cli.output import json_option, notice, say, say_json, say_table, when
 from kedro_airflow_k8s.cli.run_display import (
     conclude,
@@ -18,9 +24,12 @@ from kedro_airflow_k8s.cli.run_display import (
 )
 from kedro_airflow_k8s.cli.runs_start import start
 from kedro_airflow_k8s.compiler import dag_id
+from kedro_airflow_k8s.contract.names import code_part
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.remote.deployment import usable_dag
 from kedro_airflow_k8s.remote.job import PipelineJob
-from kedro_airflow_k8s.remote.runs import RUN_STATES, listed
+from kedro_airflow_k8s.remote.parsing import hash_of
+from kedro_airflow_k8s.remote.runs import RUN_STATES, listed, tasks_to_retry
 
 
 @click.group()
@@ -132,23 +141,45 @@ def cancel(invocation: Invocation, run_id: str, dag_name: str | None, as_json: b
 @runs.command()
 @click.argument("run_id", required=False)
 @which_dag_option
+@click.option(
+    "--new-code", is_flag=True, help="Ship the project's code as it is now, and go on with that."
+)
 @wait_option
 @unpause_option
 @json_option
+@project_options
 @click.pass_obj
 def retry(
     invocation: Invocation,
     run_id: str | None,
     dag_name: str | None,
+    new_code: bool,
     minutes: float,
     unpause: bool,
     as_json: bool,
 ) -> None:
     """Finish a failed run, without repeating the tasks that succeeded. By default, the newest."""
     job = _job(invocation, dag_name, run_id)
+    if new_code:
+        _give_new_code(invocation, job)
     tasks = job.retry(sync=False, unpause=unpause)
     (notice if as_json else say)(f"Retrying {some(tasks)} in the run '{job.job_id}': {job.url}")
     conclude(invocation, job, minutes, as_json)
+
+
+def _give_new_code(invocation: Invocation, job: PipelineJob) -> None:
+    api, run = invocation.connection.api, job.status().run
+    # A run that cannot be retried must keep its code.
+    tasks_to_retry(api, run)
+    shipment = current_shipment(invocation, job.dag_id)
+    served = code_part(hash_of(usable_dag(api, job.dag_id)) or "")
+    if not any(name.startswith(served) for name in shipment.store.archives() if served):
+        raise PluginError(
+            f"The deployed DAG '{job.dag_id}' ships no code to this `storage.url`, so it cannot "
+            "take new code. Deploy it again, and retry without --new-code."
+        )
+    notice(shipment.upload())
+    shipment.store.choose(run, shipment.code, invocation.config.run_config.storage.keep_days)
 
 
 def _job(invocation: Invocation, dag_name: str | None, run_id: str | None) -> PipelineJob:

@@ -1,8 +1,6 @@
 """`runs start`."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
 
 import click
 
@@ -12,13 +10,11 @@ from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import project_options, which_dag_option
 from kedro_airflow_k8s.cli.output import notice, warn
 from kedro_airflow_k8s.compiler import dag_id
-from kedro_airflow_k8s.contract.names import COMMIT_TAG
-from kedro_airflow_k8s.contract.workflow import Workflow
+from kedro_airflow_k8s.contract.header import Header
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, await_version, usable_dag
 from kedro_airflow_k8s.remote.parsing import hash_of
 from kedro_airflow_k8s.remote.records import Dag
-from kedro_airflow_k8s.workflow.render import render
 
 
 @click.command()
@@ -49,6 +45,7 @@ def start(
     config = invocation.compiler.config(invocation.pipeline, given)
     name, api = dag_id(config), invocation.connection.api
     job = run.job(invocation, config.run_config.experiment_name or name, dag_id=name)
+    compiled = None
     try:
         # Without this run's parameters, as the deployed DAG was.
         compiled = invocation.compiler.compile(invocation.pipeline, given)
@@ -57,7 +54,7 @@ def start(
             raise
         warn([f"The deployed DAG cannot be compared with the project. {error}"])
     else:
-        is_current = _matches(compiled.workflow)
+        is_current = _matches(compiled.text.header)
         if seconds is not None:
             check_run_options(compiled.plan, config.run_config, run.cache, run.to_outputs)
             await_version(api, name, is_current, seconds, notice)
@@ -71,16 +68,10 @@ def start(
                 ]
             )
     job.run(sync=False, unpause=run.unpause)
-    run.follow(invocation, job)
+    run.follow(invocation, job, compiled.workflow if compiled else None)
 
 
-def _matches(workflow: Workflow) -> Callable[[Dag], bool]:
-    """Compares a DAG with this Workflow. A DAG in git names an earlier commit, which may differ."""
-
-    @cache
-    def hash_at(commit: str | None) -> str:
-        prefix = f"{COMMIT_TAG}:"
-        tags = tuple(f"{prefix}{commit}" if t.startswith(prefix) else t for t in workflow.dag.tags)
-        return render(replace(workflow, dag=replace(workflow.dag, tags=tags))).header.hash
-
-    return lambda dag: hash_of(dag) == hash_at(dag.tag(COMMIT_TAG))
+def _matches(header: Header) -> Callable[[Dag], bool]:
+    """Compares a DAG with this one. A DAG in git names an earlier commit, which may differ."""
+    wanted = header.hash.rpartition(".")[0]
+    return lambda dag: (hash_of(dag) or "").rpartition(".")[0] == wanted

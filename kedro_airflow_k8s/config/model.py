@@ -85,11 +85,25 @@ class Caching(Section):
         return self
 
 
+class Code(Section):
+    """Shipping the project's code with the DAG, so that an edit needs no new image."""
+
+    ship: bool = False
+    """Upload the code to `storage.url`, and run that in place of the image's."""
+    ignore_requirements: list[str] = Field(default_factory=list)
+    """Packages among the project's requirements that the image need not have."""
+    keep_days: NonNegativeInt = 30
+    """Days that an archive is kept after it was uploaded, or replaced in the DAG."""
+
+
 class RunConfig(Section):
     null_has_meaning = ("cron_expression",)
 
     image: Image | None = None
     """The project's image, which must have this plugin installed. `--image` overrides it."""
+    image_check: Literal["warn", "fail"] = "warn"
+    """What a task does that would run the image's code, if that is not what was compiled."""
+    code: Code = Field(default_factory=Code)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     """When the image is pulled."""
     image_pull_secrets: Annotated[
@@ -208,6 +222,12 @@ class RunConfig(Section):
                     f"`{key}.credentials` is '{store.credentials}': give that name a `connection` "
                     "or a `secret` under `credentials`"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _shipped_code_has_a_place(self) -> "RunConfig":
+        if self.code.ship and not self.storage.url:
+            raise ValueError("`code.ship` needs a store: set `storage.url`, as in s3://bucket/runs")
         return self
 
     @property

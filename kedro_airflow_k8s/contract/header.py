@@ -8,6 +8,7 @@ from kedro_airflow_k8s.contract.names import COMMIT_TAG
 from kedro_airflow_k8s.errors import PluginError
 
 FORMAT = 1
+FIRST_LINE = "# An Airflow DAG, compiled by kedro-airflow-k8s."
 _PREFIX = "# manifest: "  # deployed DAGs have this word, so it stays
 
 
@@ -16,6 +17,7 @@ class Header:
     dag_id: str
     pipeline: str
     hash: str
+    """PLAN.CODE.COMMIT: digests of the code, of its commit, and first of all else."""
     scheduled: bool
     pools: dict[str, int]
 
@@ -46,5 +48,5 @@ def read_header(source: str) -> Header:
 
 def same_but_for_commit(one: str, other: str) -> bool:
     """Whether two DAG files differ only in their commit, which a committed one cannot know."""
-    varying = re.compile(rf'(?m)"{COMMIT_TAG}:[^"]*"|"hash": "\w+"|^CONTENT_HASH = .*|\r')
+    varying = re.compile(rf'(?m)"{COMMIT_TAG}:[^"]*"|"hash": "[\w.]+"|^CONTENT_HASH = .*|\r')
     return varying.sub("", one) == varying.sub("", other)

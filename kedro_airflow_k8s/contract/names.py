@@ -28,11 +28,14 @@ PVC_XCOM = "pvc_name"
 
 CONF_PREFIX = "kedro_"  # any other key of a run's conf is a Kedro parameter
 CONF_CACHE = "kedro_cache"
+CONF_CODE = "kedro_code"
 CONF_JOB = "kedro_job"
 CONF_LABELS = "kedro_labels"
 CONF_PARAMS = "kedro_params"
 CONF_STORE = "kedro_store"
 CONF_TO_OUTPUTS = "kedro_to_outputs"
+JOB_COMMIT = "commit"  # in CONF_JOB: the commit of the code that CONF_CODE names
+JOB_DAG = "dag"  # in CONF_JOB: the version of the DAG file that the run is for
 
 LABEL_PREFIX = "kedro-airflow-k8s/"
 DAG_LABEL = LABEL_PREFIX + "dag"
@@ -44,7 +47,10 @@ RUN_ID_LABEL = LABEL_PREFIX + "run-id"
 COMMIT_TAG = "commit_sha"
 GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
 HASH_HEADING = "Content hash: "  # in the DAG's documentation
+OTHER_CODE = "The image's code is not the DAG's"  # in a task's log
 
+CODE_VARIABLE = "KEDRO_SHIPPED_CODE"
+COMMIT_VARIABLE = "KEDRO_CONFIG_COMMIT_ID"
 MLFLOW_RUN_VARIABLE = "KEDRO_AIRFLOW_K8S_MLFLOW_RUN"
 POD_IP_VARIABLE = "KEDRO_POD_IP"
 POD_NAME_VARIABLE = "KEDRO_POD_NAME"
@@ -69,6 +75,21 @@ def digest(value: object, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
+def plan_part(content_hash: str) -> str:
+    """The part of a DAG's hash that no edit changes unless it changes a task or a setting."""
+    return content_hash.partition(".")[0]
+
+
+def code_part(content_hash: str) -> str:
+    """With shipped code, the start of its archive's hash. A DAG of 1.0 has none."""
+    return content_hash.partition(".")[2].partition(".")[0]
+
+
+def store_folder(name: str, *owners: str) -> str:
+    """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
+    return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
+
+
 def google_label(text: str) -> str:
     """The text as Google Cloud allows it in a label's key or value."""
     return re.sub("[^a-z0-9_-]", "-", text.lower())[:63].strip("-_")
@@ -76,6 +97,12 @@ def google_label(text: str) -> str:
 
 def nodes_digest(signatures: Iterable[str]) -> str:
     return digest(sorted(signatures), 12)
+
+
+def wiring_label(node: str, inputs: Iterable[str], outputs: Iterable[str]) -> str:
+    """A text that changes when the node reads or writes other datasets."""
+    datasets = sorted({name for name in inputs if not is_parameter(name)})
+    return f"{node} {datasets} {sorted(outputs)}"
 
 
 def name_hashes(names: Iterable[str]) -> str:

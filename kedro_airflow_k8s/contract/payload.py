@@ -52,6 +52,18 @@ class Read(Stored):
 
 
 @dataclass(frozen=True)
+class CodeSpec(Record):
+    """The code that a DAG was compiled from: an archive, or a digest to compare the image with."""
+
+    archive: str = ""  # the SHA-256 of the shipped code
+    # By file or folder, eight characters for each of its files.
+    source: dict[str, str] = field(default_factory=dict)
+    configuration: dict[str, str] = field(default_factory=dict)
+    credentials: list[str] = field(default_factory=list)  # patterns of files that do not count
+    must_match: bool = False  # image_check: fail
+
+
+@dataclass(frozen=True)
 class ProjectSpec(Record):
     """What the runtime is told in every task of a DAG."""
 
@@ -68,6 +80,8 @@ class ProjectSpec(Record):
     tags: list[str] = field(default_factory=list)  # the DAG runs the nodes with any of these
     env_variable: str | None = None  # Kedro's variable for the environment, as compiling saw it
     node_hashes: str = ""  # to notice nodes that the DAG lacks; not in a DAG of 1.0
+    wiring_hashes: str = ""  # to notice nodes that have other inputs or outputs
+    code: CodeSpec | None = None
     resolvers: dict[str, str] = field(default_factory=dict)
     credentials: list[str] = field(default_factory=list)  # the names that Airflow may supply
     store_credentials: str | None = None  # storage.credentials
@@ -138,6 +152,9 @@ class RunSpec(Record):
     cache: bool = False
     to_outputs: list[str] = field(default_factory=list)
     checked: bool = False  # the run's store says which nodes have work
+    code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
+    commit: str = ""  # that of this code, or else the DAG's
+    start: str = ""  # with shipped code: a name for the moment at which the run last started
     # Never set for a pod, whose payload is in its spec: a pod mounts its credentials.
     credentials: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
 

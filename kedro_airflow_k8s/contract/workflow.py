@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kedro_airflow_k8s.contract.names import KEDRO_GROUP
+from kedro_airflow_k8s.contract.names import COMMIT_TAG, KEDRO_GROUP
 from kedro_airflow_k8s.contract.payload import ProjectSpec, Record, TaskSpec
 from kedro_airflow_k8s.contract.pods import MAIN_CONTAINER, Manifest, env_entries, lay_over
 
@@ -34,6 +34,14 @@ class DagSettings(Record):
     tags: Sequence[str] = ()
     default_args: Arguments = field(default_factory=dict)
     arguments: Arguments = field(default_factory=dict)
+
+    @property
+    def commit(self) -> str:
+        tags = (tag.partition(":") for tag in self.tags)
+        return next((value for name, _, value in tags if name == COMMIT_TAG), "")
+
+    def without_commit(self) -> "DagSettings":
+        return replace(self, tags=[t for t in self.tags if not t.startswith(f"{COMMIT_TAG}:")])
 
 
 @dataclass(frozen=True)

@@ -82,10 +82,14 @@ class ImageChecks:
         return probed
 
     def _probe(self, pod: TrialPod) -> probe.Found:
+        shipped, code = self._dag.code, self._dag.workflow.project.code
         asked = {
+            "requirements": shipped and shipped.description.requirements,
+            "code": code.given() if code else {},
+            "commit": self._dag.workflow.dag.commit,
             "pipeline": self._dag.workflow.project.pipeline,
             "env_variable": self._dag.workflow.project.env_variable,
-            "paths": [*self._folders, *self._inputs(pod.image)],
+            "paths": [*(() if shipped else self._folders), *self._inputs(pod.image)],
             "stores": list(self._stores.values()),
             "credentials": self._store_secrets,
             "seconds": self._seconds,
@@ -118,13 +122,15 @@ class ImageChecks:
             else:
                 faults.append(f"{pod.image}: {found}")
         images = ", ".join(dict.fromkeys(each.pod.image for each in self._probed))
-        passed = f"{images}: starts, and holds this plugin and the tasks' nodes."
+        holds = "the project's requirements" if self._dag.code else "the code that was compiled"
+        passed = f"{images}: starts, and holds this plugin and {holds}."
         return conclude(list(dict.fromkeys(faults)), unseen, passed)
 
     def stores(self) -> str:
         if not (self._stores or self._behind_connections):
             return "The DAG uses neither `storage.url` nor `caching.url`."
         faults, unseen, passed = self._try_from_here()
+        faults += self._try_shipping()
         variables = [variable_name(name) for name in self._cluster.run.unknown_variables]
         for pod, _, found in self._probed if self._stores else ():
             who = f"{pod.image} as '{pod.account}'"
@@ -166,6 +172,20 @@ class ImageChecks:
                 passed.append(f"{url} works from {who}.")
         return faults, unseen, passed
 
+    def _try_shipping(self) -> list[str]:
+        storage = self._settings.storage
+        if not (self._dag.code and storage.url):
+            return []
+        entry = storage.credentials and self._own_credentials(storage.credentials)
+        if isinstance(entry, Mapping):
+            use_credentials(storage.url, entry)
+        fault = probe.try_stores([storage.url], self._seconds)[storage.url]
+        remedy = "`code.ship` uploads from here: check this machine's credentials and packages"
+        shown = without_login(
+            f"`storage.url`, {storage.url}, from this machine: {fault}. {remedy}."
+        )
+        return [shown] if fault else []
+
     def _faults(self, found: probe.Found, tasks: list[Task]) -> Iterator[str]:
         if "version" not in found:
             yield "it lacks this plugin. See the Dockerfile of `init --with-dockerfile`."
@@ -174,10 +194,13 @@ class ImageChecks:
             yield f"it has version {found['version']} of the plugin, not {__version__}. Rebuild it."
         elif found["payload_format"] < PAYLOAD_FORMAT:
             yield "its build of the plugin is too old to run this DAG. Rebuild it."
-        if "nodes" not in found:
+        if "absent" not in found:
             yield f"its WORKDIR, {found['folder']}, has no pyproject.toml. Copy the project there."
             return
-        if missing := {n.name for task in tasks for n in task.group.nodes} - set(found["nodes"]):
+        if fault := found.get("code"):
+            yield fault
+        wanted = {node.name for task in tasks for node in task.group.nodes}
+        if missing := wanted - set(found.get("nodes", wanted)):
             yield f"it lacks the nodes {some(missing)}. Rebuild it from this commit."
         if found["absent"]:
             yield f"it lacks {some(found['absent'])}. Copy that in, and check .dockerignore."

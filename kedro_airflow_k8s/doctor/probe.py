@@ -12,6 +12,7 @@ import threading
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypedDict
 
 MARK = "kedro-doctor: "
@@ -21,7 +22,8 @@ class Found(TypedDict, total=False):
     folder: str
     version: str
     payload_format: int
-    nodes: list[str]
+    nodes: list[str]  # only if the image should hold the project
+    code: str  # how its code or its packages are not what the DAG needs
     absent: list[str]
     spark: bool
     stores: dict[str, str]  # by URL: what went wrong, or nothing
@@ -40,8 +42,37 @@ def look(asked: dict[str, Any]) -> Found:
     except ImportError:
         PAYLOAD_FORMAT = 1
     found["payload_format"] = PAYLOAD_FORMAT
-    if not os.path.isfile("pyproject.toml"):
+    if asked["requirements"] is not None:
+        with suppress(ImportError):  # the image holds release 1.0
+            from kedro_airflow_k8s.runtime.requirements import in_words, unmet_requirements
+
+            unmet = unmet_requirements(asked["requirements"])
+            found["code"] = f"it {in_words(unmet)}" if unmet else ""
+    elif os.path.isfile("pyproject.toml"):
+        found |= look_at_the_project(asked)
+    else:
         return found
+    java = shutil.which("java") or shutil.which("java", path=f"{os.getenv('JAVA_HOME')}/bin")
+    for url, name in asked["credentials"].items():
+        with suppress(ImportError):  # the image holds release 1.0
+            from kedro_airflow_k8s.files.urls import use_credentials
+            from kedro_airflow_k8s.runtime.given_credentials import mounted_credentials
+
+            use_credentials(url, mounted_credentials([name])[name])
+    return found | {
+        "absent": [path for path in asked["paths"] if not os.path.exists(path)],
+        "spark": bool(java and importlib.util.find_spec("pyspark")),
+        "stores": try_stores(asked["stores"], asked["seconds"]),
+    }
+
+
+def look_at_the_project(asked: dict[str, Any]) -> Found:
+    found: Found = {}
+    with suppress(ImportError):  # the image holds release 1.0
+        from kedro_airflow_k8s.contract.payload import CodeSpec
+        from kedro_airflow_k8s.runtime.image_check import other_code
+
+        found["code"] = other_code(CodeSpec(**asked["code"]), asked["commit"], Path.cwd()) or ""
     if asked.get("env_variable"):
         os.environ["KEDRO_ENV"] = asked["env_variable"]
     from kedro.framework.project import pipelines
@@ -49,19 +80,8 @@ def look(asked: dict[str, Any]) -> Found:
 
     bootstrap_project(os.getcwd())
     pipeline = pipelines.get(asked["pipeline"])
-    java = shutil.which("java") or shutil.which("java", path=f"{os.getenv('JAVA_HOME')}/bin")
-    for url, name in asked["credentials"].items():
-        with suppress(ImportError):  # the image holds release 1.0
-            from kedro_airflow_k8s.files.urls import use_credentials
-            from kedro_airflow_k8s.runtime.credentials import mounted_credentials
-
-            use_credentials(url, mounted_credentials([name])[name])
-    return found | {
-        "nodes": [node.name for node in pipeline.nodes] if pipeline else [],
-        "absent": [path for path in asked["paths"] if not os.path.exists(path)],
-        "spark": bool(java and importlib.util.find_spec("pyspark")),
-        "stores": try_stores(asked["stores"], asked["seconds"]),
-    }
+    found["nodes"] = [node.name for node in pipeline.nodes] if pipeline else []
+    return found
 
 
 def try_stores(urls: list[str], seconds: float) -> dict[str, str]:

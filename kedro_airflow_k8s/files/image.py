@@ -58,6 +58,10 @@ class ImageFiles:
                 return leads_inside and self.allows("/".join(parts[:end])) and self.holds(target)
         return self.allows(path) and (self._project / path).exists()
 
+    def may_hold(self, path: str) -> bool:
+        """Whether the rules let in the file, or anything below the folder."""
+        return self.allows(path) or any(_may_keep_below(rule, f"{path}/") for rule in self._rules)
+
     def listed(self, folder: str = "") -> Iterator[str]:
         """The paths below a folder. A folder's ends in `/`, and links are not followed."""
         for entry in list(os.scandir(self._project / folder)):
@@ -65,7 +69,7 @@ class ImageFiles:
             kept = self.allows(path)
             if not entry.is_dir(follow_symlinks=False):
                 yield from [path] if kept else []
-            elif kept or any(_may_keep_below(rule, f"{path}/") for rule in self._rules):
+            elif self.may_hold(path):
                 inside = list(self.listed(f"{path}/"))
                 yield from [f"{path}/", *inside] if kept or inside else []
 

@@ -19,7 +19,7 @@ def build_dag(
 ) -> DAG:
     """Make the DAG. `classes` has the operators and extensions that the Workflow names."""
     extensions = [classes[each.extension](each) for each in workflow.features]
-    project = KedroProject(workflow, extensions)
+    project = KedroProject(workflow, extensions, content_hash)
     arguments = dag_arguments(workflow, content_hash)
     for extension in extensions:
         extension.edit_dag(arguments)

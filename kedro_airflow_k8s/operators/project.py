@@ -11,17 +11,22 @@ from typing import Any, Generic, TypeVar
 from jinja2 import Environment
 
 from kedro_airflow_k8s.contract.names import (
+    CONF_CODE,
+    CONF_JOB,
     CONF_PARAMS,
     CONF_PREFIX,
     CONF_STORE,
     CONF_TO_OUTPUTS,
     DAG_ID_LABEL,
     DAG_LABEL,
+    DELETE_CLUSTER,
+    JOB_COMMIT,
     JOB_ENVIRONMENT,
     JOB_PAYLOAD,
     RUN_ID_LABEL,
     RUN_LABEL,
     digest,
+    store_folder,
 )
 from kedro_airflow_k8s.contract.parameters import date_macros, merge_params
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
@@ -34,6 +39,7 @@ from kedro_airflow_k8s.operators.compat import (
     Variable,
     mask_secret,
 )
+from kedro_airflow_k8s.operators.dag_version import require_uploaded_version
 
 AnyExtension = TypeVar("AnyExtension")
 
@@ -119,7 +125,10 @@ class Extension(Generic[AnyFeature]):
 class KedroProject:
     """Builds each task's payload and environment at run time, to keep them out of the database."""
 
-    def __init__(self, workflow: Workflow, extensions: Sequence[Extension[Any]]) -> None:
+    def __init__(
+        self, workflow: Workflow, extensions: Sequence[Extension[Any]], content_hash: str
+    ) -> None:
+        self.content_hash = content_hash
         self.workflow = workflow
         self.extensions = extensions
 
@@ -130,6 +139,8 @@ class KedroProject:
         return next(each for each in self.extensions if isinstance(each, kind))
 
     def has_work(self, task_id: str, context: Context) -> bool:
+        if task_id != DELETE_CLUSTER:
+            require_uploaded_version(self.content_hash, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
@@ -162,20 +173,37 @@ class KedroProject:
         return argument
 
     def payload(self, task_id: str, context: Context) -> Payload:
-        def folder(name: str, *owners: str) -> str:
-            return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{short_hash(*owners, name)}"
-
         dag_id, conf = context["dag"].dag_id, run_conf(context)
         run = RunSpec(
-            dag=folder(dag_id),
-            key=folder(context["run_id"], dag_id),
+            dag=store_folder(dag_id),
+            key=store_folder(context["run_id"], dag_id),
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
         )
+        run = self.with_code(run, context)
         for extension in self.extensions:
             run = extension.edit_run(run, context)
         return Payload(self.workflow.project, self.workflow.spec_of(task_id), run)
+
+    def with_code(self, run: RunSpec, context: Context) -> RunSpec:
+        """Add the commit, and what decides which shipped code the run uses."""
+        conf, code = run_conf(context), self.workflow.project.code
+        ships, chosen = bool(code and code.archive), conf.get(CONF_CODE)
+        if chosen is None:
+            start = digest(str(getattr(context.get("dag_run"), "start_date", "")), 12)
+            return replace(run, commit=self.workflow.dag.commit, start=start if ships else "")
+        if not ships:
+            raise AirflowFailException(
+                f"The run's conf has {CONF_CODE}, but this DAG runs its image's code. Set "
+                "`code.ship` and deploy it again, or start a run without that key."
+            )
+        if not (isinstance(chosen, str) and re.fullmatch("[0-9a-f]{64}", chosen)):
+            raise AirflowFailException(
+                f"In the run's conf, {CONF_CODE} must be the SHA-256 of an archive that was "
+                "uploaded for this DAG: 64 hexadecimal digits."
+            )
+        return replace(run, code=chosen, commit=(conf.get(CONF_JOB) or {}).get(JOB_COMMIT, ""))
 
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""

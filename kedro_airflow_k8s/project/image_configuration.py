@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,17 +42,21 @@ Values = dict[str, dict[str, object] | None]
 
 
 def missing_configuration(
-    project: Project, snapshot: Snapshot, packed: bool
+    project: Project, snapshot: Snapshot, packed: bool, shipped: Collection[str] | None
 ) -> MissingConfiguration | None:
-    """What tasks will lack of it, if that makes a difference. `packed` tasks get an archive."""
+    """What tasks will lack of it, if that makes a difference.
+
+    `packed` tasks get an archive. If code is shipped, all tasks get the files `shipped`.
+    """
     if not (conf := relative_folder(project, project.conf_source)):
         return None
     image, envs = image_of(project, ()), sorted({project.base_env, project.env})
     files = [path for env in envs for path in _configuration_files(project, conf, env)]
     private = (project.path / conf / PRIVATE_ENV).relative_to(project.path)
-    lacking = [f for f in files if not image.holds(f) or (packed and private in Path(f).parents)]
+    holds = image.holds if shipped is None else set(shipped).__contains__
+    lacking = [f for f in files if not holds(f) or (packed and private in Path(f).parents)]
     # A task does without the default environment's folder, but Kedro needs any other.
-    for env in envs:
+    for env in envs if shipped is None else ():
         folder = (Path(conf) / env).as_posix()
         is_needed = env != project.default_env and (project.path / folder).is_dir()
         if is_needed and not any(map(image.holds, [folder, *_files_under(project, folder)])):

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, base_name
@@ -22,7 +22,10 @@ from kedro_airflow_k8s.project.snapshot import Absence, Graph, MissingInput
 _NOT_DATA = (".", "README", "__pycache__")
 
 
-def missing_inputs(project: Project, graph: Graph) -> Iterator[MissingInput]:
+def missing_inputs(
+    project: Project, graph: Graph, shipped: Collection[str] | None
+) -> Iterator[MissingInput]:
+    """`shipped` are the files that tasks get with their code, if that is shipped."""
     if not (files := list(_inputs(graph, project.path))):
         return
     outputs = {name: written_by(project, name) for name in sorted(project.pipelines)}
@@ -30,7 +33,7 @@ def missing_inputs(project: Project, graph: Graph) -> Iterator[MissingInput]:
     image = image_of(project, [file for file in files if base_name(file.name) not in results])
     # A checkout without any data, as in CI, does not show what the image is built from.
     shows_data = has_recipe(project) and any(_files_in(project.path / DATA_FOLDER))
-    for file in files:
+    for file in (file for file in files if file.path not in (shipped or ())):
         writers = [name for name, written in outputs.items() if base_name(file.name) in written]
         writer = min(writers, key=lambda name: name == DEFAULT_PIPELINE, default=None)
         pattern = pattern_of(str(file.path), project.path)

@@ -14,6 +14,7 @@ from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.dataset_credentials import (
     names_in,
@@ -81,6 +82,11 @@ class Project:
     def relative_conf_source(self) -> str:
         return self.conf_source.removeprefix(f"{self.path}/")
 
+    @property
+    def source_folder(self) -> str:
+        """The folder that holds the package, as a path from the project's."""
+        return Path(self.metadata.source_dir).resolve().relative_to(self.path).as_posix()
+
     @cached_property
     def pipelines(self) -> dict[str, Pipeline]:
         with refusing_skipped_pipelines(self.path):
@@ -110,7 +116,7 @@ class Project:
             pipeline=pipeline,
             graph=graph,
             conf_source=self.relative_conf_source if self._overrides_conf else None,
-            commit=self._commit,
+            commit=self.commit,
             parameters=self._parameters(parameters) if parameters else {},
             tags=tuple(tags),
             credentials=self._credential_names,
@@ -222,8 +228,8 @@ class Project:
         return False
 
     @cached_property
-    def _commit(self) -> str:
-        if given := os.environ.get("KEDRO_CONFIG_COMMIT_ID"):
+    def commit(self) -> str:
+        if given := os.environ.get(COMMIT_VARIABLE):
             return given
         try:
             command = ["git", "-C", str(self.path), "rev-parse", "HEAD"]

@@ -1,17 +1,20 @@
 """Gets a DAG file from its upload to the point where a new run is sure to have its tasks."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from kedro_airflow_k8s.contract.header import Header, read_header
+from kedro_airflow_k8s.contract.names import plan_part
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.api import AirflowApi
 from kedro_airflow_k8s.remote.parsing import ParseWatch, broken, fault_of, hash_of
 from kedro_airflow_k8s.remote.queues import ensure_pools
-from kedro_airflow_k8s.remote.records import Dag
+from kedro_airflow_k8s.remote.records import Dag, Fields
+from kedro_airflow_k8s.remote.shipping import Shipment
 from kedro_airflow_k8s.remote.transport import Report
 
 PARSE_TIMEOUT = 420.0
@@ -32,6 +35,8 @@ class DagFile:
     header: Header
     artifacts: Mapping[str, Artifact] = field(default_factory=dict)
     """Other files that the DAG needs, by the URL that it expects them at."""
+    shipment: Shipment | None = None
+    """Its code, if that is shipped. The run then names the archive itself."""
 
     @classmethod
     def at(cls, place: "str | Path | DagFile") -> "DagFile":
@@ -47,8 +52,11 @@ class DagFile:
 
 def deploy(
     api: AirflowApi, file: DagFile, folder: str, consent: Consent, timeout: float, report: Report
-) -> Dag:
-    """Upload the DAG, and return once Airflow serves this very version."""
+) -> tuple[Dag, Fields]:
+    """Upload the DAG, and return once Airflow serves this very version, or one that will do.
+
+    Also returns what a worker needs to tell whether its copy of the file is that version.
+    """
     header = file.header
     target = f"{folder.rstrip('/')}/{header.file_name}"
     shown = upload.without_login(target)
@@ -65,13 +73,27 @@ def deploy(
     ensure_pools(api, header.pools, report)
     for url, artifact in file.artifacts.items():
         upload.write_file(url, artifact.content, **artifact.options)
-    if replaced == file.source and before and before.usable and hash_of(before) == header.hash:
-        return before
+    if file.shipment:
+        report(file.shipment.upload())
+    plan, old = plan_part(header.hash), _header_of(replaced)
+    version = {
+        "plan": plan,
+        "replaced": old and plan_part(old.hash),
+        "at": api.http.now().timestamp(),
+    }
+    if before and before.usable and (served := hash_of(before)):
+        if replaced == file.source and served == header.hash:
+            return before, version
+        if file.shipment and version["replaced"] == plan == plan_part(served):
+            report("The DAG file stays as it is: the run brings its own code.")
+            return before, version
     watch = ParseWatch(api, header.dag_id, before, folder)
+    if file.shipment:
+        file.shipment.note_deployed()
     upload.write_file(target, file.source)
     report(f"Uploaded {shown}. Waiting for Airflow to load it.")
     if dag := watch.wait(lambda dag: hash_of(dag) == header.hash, timeout, report):
-        return dag
+        return dag, version
     raise PluginError(
         f"Airflow did not load {shown} within {timeout:g} s, so no run was started: "
         + watch.reason()
@@ -119,14 +141,18 @@ def unpause(api: AirflowApi, dag: Dag, consent: Consent, report: Report) -> None
         report(f"Unpaused the DAG '{dag.dag_id}'.")
 
 
+def _header_of(source: bytes | None) -> Header | None:
+    with suppress(PluginError):
+        return read_header((source or b"").decode(errors="replace"))
+    return None
+
+
 def _refuse_to_drop_schedule(header: Header, dag: Dag | None, replaced: bytes | None) -> None:
     if header.scheduled:
         return
-    try:
-        # Airflow may not have read the file yet, or may be behind it.
-        scheduled = read_header((replaced or b"").decode(errors="replace")).scheduled
-    except PluginError:
-        scheduled = bool(dag and dag.schedule and (dag.usable or replaced))
+    # Airflow may not have read the file yet, or may be behind it.
+    old = _header_of(replaced)
+    scheduled = old.scheduled if old else bool(dag and dag.schedule and (dag.usable or replaced))
     if scheduled:
         raise PluginError(
             f"The DAG '{header.dag_id}' is deployed with a schedule, which this upload would "

@@ -151,7 +151,11 @@ class PipelineJob:
             dag = deployment.usable_dag(api, self.dag_id)
             ensure_pools_of(api, self.dag_id, self._connected.pool_sizes, self._report)
         elif folder := self._connected.dag_folder:
-            dag = deployment.deploy(api, self._file, folder, consent, parse_timeout, self._report)
+            file = self._file
+            dag, version = deployment.deploy(
+                api, file, folder, consent, parse_timeout, self._report
+            )
+            self._conf |= job_options.version_conf(version, file.shipment)
         else:
             raise PluginError(
                 "A DAG file must be uploaded, and Airflow's DAG folder is not known. Set `output` "

@@ -14,6 +14,7 @@ from kedro_airflow_k8s.config.faults import cause_of
 from kedro_airflow_k8s.config.values import LabelKey, LabelValue, StoreUrl
 from kedro_airflow_k8s.contract import names
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.remote.shipping import Shipment
 
 _RESERVED_ID = re.compile(r"(scheduled|backfill|asset_triggered|dataset_triggered)__")
 # Airflow finds a task's pod by these, and the plugin a run's.
@@ -61,6 +62,14 @@ def run_conf(
         names.CONF_TO_OUTPUTS: outputs or None,
     }
     return {key: value for key, value in options.items() if value is not None}
+
+
+def version_conf(dag_version: Mapping[str, object], shipment: Shipment | None) -> dict[str, object]:
+    """What tells a run's tasks which DAG file, and which shipped code, the run is meant for."""
+    if shipment is None:
+        return {names.CONF_JOB: {names.JOB_DAG: dag_version}}
+    job = {names.JOB_DAG: dag_version, names.JOB_COMMIT: shipment.code.commit}
+    return {names.CONF_JOB: job, names.CONF_CODE: shipment.code.archive}
 
 
 def _parameters(values: Mapping[str, object]) -> dict[str, object]:

@@ -1,10 +1,11 @@
 """Reads task logs, and finds in them why a task failed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from kedro_airflow_k8s.contract.names import FINAL
+from kedro_airflow_k8s.contract.names import FINAL, OTHER_CODE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.records import TaskRun
@@ -16,6 +17,7 @@ _AIRFLOW_2_PREFIX = re.compile(r"^\[\d{4}-[^\]]+\] \{[^}]+\} [A-Z]+ - ")
 # A deferred task's last lines are logged with a longer prefix.
 _POD_LINE = re.compile(r"\[base\](?: logs:)? ?(.*)")
 _NODE_FAILED = re.compile(r"Node (.+) failed after [\d.]+ s")
+_OTHER_CODE = re.compile(f"Warning: ({OTHER_CODE}.*)")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout|Failure)\w*: ")
 
 
@@ -87,6 +89,15 @@ def failed_tasks(tasks: list[TaskRun]) -> list[TaskRun]:
     failed = sorted((task for task in tasks if task.state == "failed"), key=lambda t: t.task_id)
     # `final` only repeats that another task failed.
     return [task for task in failed if task.task_id != FINAL] or failed
+
+
+def other_code_warnings(api: AirflowApi, tasks: Iterable[TaskRun]) -> list[str]:
+    """What these tasks said of an image whose code is not the DAG's."""
+    found: list[re.Match[str] | None] = []
+    for task in tasks:
+        with suppress(PluginError):
+            found += map(_OTHER_CODE.search, LogReader(api).new_lines(task))
+    return list(dict.fromkeys(match[1] for match in found if match))
 
 
 def read_failure(api: AirflowApi, task: TaskRun) -> Failure:

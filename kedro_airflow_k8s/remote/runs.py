@@ -62,6 +62,7 @@ def start(
     """Start the run exactly once, even when Airflow's answer is lost."""
     request = uuid.uuid4().hex
     job = {"format": JOB_FORMAT, "display_name": display_name, "request": request}
+    job |= conf.get(CONF_JOB, {})
 
     def trigger() -> Run | None:
         try:

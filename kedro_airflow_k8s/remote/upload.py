@@ -21,18 +21,18 @@ def upload_dag(folder: str, text: DagText, artifacts: Mapping[str, urls.Artifact
 
 
 def write_file(url: str, content: bytes, **options: object) -> None:
-    with _explaining("written", url):
+    with explaining("written", url):
         urls.write_file(url, content, **options)
 
 
 def read_file(url: str) -> bytes | None:
-    with _explaining("read", url):
+    with explaining("read", url):
         return urls.read_file(url)
 
 
 def names_in(folder: str) -> set[str]:
     """The names of the files and folders in a folder. There are none if it cannot be listed."""
-    with suppress(PluginError), _explaining("listed", folder):
+    with suppress(PluginError), explaining("listed", folder):
         fs, path = url_to_fs(folder)
         return {each.rstrip("/").rpartition("/")[2] for each in fs.ls(path, detail=False)}
     return set()
@@ -43,7 +43,7 @@ def without_login(text: str) -> str:
 
 
 @contextmanager
-def _explaining(verb: str, url: str) -> Iterator[None]:
+def explaining(verb: str, url: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -2,8 +2,13 @@
 
 import os
 import sys
+from dataclasses import replace
+from pathlib import Path
 
+from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError, traceback_if_asked
+from kedro_airflow_k8s.runtime.given_credentials import use_store_credentials
+from kedro_airflow_k8s.runtime.image_check import check_image
 from kedro_airflow_k8s.runtime.payloads import decode
 from kedro_airflow_k8s.runtime.supervisor import supervise
 
@@ -18,13 +23,39 @@ def run_payload(arguments: list[str]) -> bool:
         payload = decode([sys.stdin.read()] if arguments == ["-"] else arguments)
         if payload.project.env_variable:
             os.environ["KEDRO_ENV"] = payload.project.env_variable
-        # Importing Kedro takes a while, and a bad payload should not wait for it.
+        use_store_credentials(payload)
+        payload = _with_the_right_code(payload)
+        # Importing Kedro takes a while, and reads conf/logging.yml from the working folder.
         from kedro_airflow_k8s.runtime.task import run_task
 
-        return run_task(payload)
+        return run_task(payload, project_folder())
     except PluginError as error:
         print(f"{traceback_if_asked(error)}Error: {error}", flush=True)
         return False
+
+
+def _with_the_right_code(payload: Payload) -> Payload:
+    """Change to the shipped code, or check the image's."""
+    code, task = payload.project.code, payload.task
+    if code and code.archive:
+        from kedro_airflow_k8s.runtime.shipped_code import use_shipped_code
+
+        payload = use_shipped_code(payload)
+        is_as_compiled = payload.run.code == code.archive
+    else:
+        is_as_compiled = not code or check_image(code, payload.run.commit, project_folder())
+    # Only the whole registry shows whether other code has other nodes.
+    return payload if is_as_compiled else replace(payload, task=replace(task, imports=[]))
+
+
+def project_folder() -> Path:
+    project = Path.cwd()
+    if not (project / "pyproject.toml").is_file():
+        raise PluginError(
+            f"The working folder, {project}, holds no Kedro project. Copy the project, with its "
+            "pyproject.toml and conf/, into the image, and make its folder the image's WORKDIR."
+        )
+    return project
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import base_name, nodes_digest, not_among
+from kedro_airflow_k8s.contract.names import base_name, nodes_digest, not_among, wiring_label
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError, some, suggest
 from kedro_airflow_k8s.kedro_api.nodes import node_signature
@@ -16,11 +16,12 @@ from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_regist
 
 logger = logging.getLogger(__name__)
 
-_REMEDY = (
-    "Build the image and compile the DAG from the same commit. If a hook builds the pipeline, "
-    "pass --with-hooks, and run with the parameters that it was planned with."
+_FOR_AN_IMAGE = "Build the image and compile the DAG from the same commit."
+_FOR_SHIPPED_CODE = "Start a new run with `run-once`, or deploy the DAG again and then retry."
+_FOR_HOOKS = (
+    "If a hook builds the pipeline, pass --with-hooks, and run with the parameters that it was "
+    "planned with."
 )
-
 
 Origins = dict[str, tuple[str, str]]
 """For each input that a node writes: that node, and the name under which it writes it."""
@@ -32,6 +33,8 @@ class Registry:
     def __init__(self, payload: Payload) -> None:
         self._project = payload.project
         self._task = payload.task
+        self._holder = "The run's code" if payload.run.code else "The image"
+        self._remedy = f"{_FOR_SHIPPED_CODE if payload.run.code else _FOR_AN_IMAGE} {_FOR_HOOKS}"
         self._lean = bool(payload.task.imports) and can_import_alone()
         self.names = list(payload.task.imports) if self._lean else [payload.project.pipeline]
         """The registered pipelines that the session takes the task's nodes from."""
@@ -78,7 +81,14 @@ class Registry:
         if extra := not_among((node.name for node in self.whole.nodes), self._project.node_hashes):
             raise PluginError(
                 f"The pipeline '{self._project.pipeline}' has the nodes {some(extra, limit=20)}, "
-                f"which the plan lacks, so no task would run them. {_REMEDY}"
+                f"which the plan lacks, so no task would run them. {self._remedy}"
+            )
+        wiring = {wiring_label(n.name, n.inputs, n.outputs): n.name for n in self.whole.nodes}
+        if (known := self._project.wiring_hashes) and (rewired := not_among(wiring, known)):
+            raise PluginError(
+                f"The nodes {some((wiring[each] for each in rewired), limit=20)} have other "
+                "inputs or outputs than in the plan, so tasks could run in the wrong order. "
+                + self._remedy
             )
 
     def refuse_missing_nodes(self, nodes: list[str]) -> None:
@@ -91,8 +101,8 @@ class Registry:
         else:
             return
         raise PluginError(
-            f"The image has {what}, which the DAG names. {_REMEDY} Otherwise look above for a "
-            "pipeline that failed to import."
+            f"{self._holder} has {what}, which the DAG names. {self._remedy} Otherwise look "
+            "above for a pipeline that failed to import."
         )
 
     def _import_everything(self) -> None:

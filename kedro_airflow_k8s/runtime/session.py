@@ -28,16 +28,6 @@ _ESCAPES = {"${": "\ufdd0", "???": "\ufdd1"}
 _UNESCAPES = {escape: text for text, escape in _ESCAPES.items()}
 
 
-def project_folder() -> Path:
-    project = Path.cwd()
-    if not (project / "pyproject.toml").is_file():
-        raise PluginError(
-            f"The working folder, {project}, holds no Kedro project. Copy the project, with its "
-            "pyproject.toml and conf/, into the image, and make its folder the image's WORKDIR."
-        )
-    return project
-
-
 def open_project(project: Path) -> None:
     """Import the project's settings."""
     bootstrap_project(project)

@@ -8,7 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import SPARK_APPLICATION_FILE
+from kedro_airflow_k8s.contract.names import CODE_VARIABLE, SPARK_APPLICATION_FILE
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.runtime.user import name_the_user
 
 _DRIVER = """\
@@ -35,6 +36,13 @@ def main(role: str, arguments: list[str]) -> None:
     # Pods may run as different users, who share the run's volume through its group.
     os.umask(0o002)
     name_the_user()
+    if code := os.environ.pop(CODE_VARIABLE, None):
+        from kedro_airflow_k8s.runtime.shipped_code import use_drivers_code
+
+        try:
+            use_drivers_code(code)
+        except PluginError as error:
+            sys.exit(f"Error: {error}")
     command = _driver(home, arguments) if role == "driver" else _executor(home)
     os.execvp(command[0], command)
 

@@ -9,13 +9,19 @@ import tempfile
 from collections.abc import Mapping
 from functools import wraps
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kedro_airflow_k8s.contract import names
 from kedro_airflow_k8s.contract.payload import SparkSetup
+from kedro_airflow_k8s.runtime import shipped_code
 from kedro_airflow_k8s.runtime.__main__ import run_payload
 from kedro_airflow_k8s.runtime.supervisor import supervise
 
+if TYPE_CHECKING:
+    from pyspark import SparkConf
+
 _MAX_PREFIX = 47
+_WORKERS_PATH = "spark.executorEnv.PYTHONPATH"
 
 
 def main(arguments: list[str]) -> int:
@@ -37,7 +43,7 @@ def _drive(arguments: list[str]) -> bool:
             conf = _from_this_pod(template) | conf
         try:
             conf = conf | _from_spark_submit()
-            if setup.project and not re.match(r"local(\[|$)", conf.get("spark.master", "")):
+            if setup.project and not _is_local(conf.get("spark.master", "")):
                 conf = _with_project_archive(setup.project, conf)
             _override_context(conf, {name: os.environ[name] for name in setup.variables})
         except ImportError as error:
@@ -99,7 +105,9 @@ def _override_context(conf: Mapping[str, str], variables: dict[str, str]) -> Non
             if own.get("spark.dynamicAllocation.enabled", "").lower() != "true":
                 own.setIfMissing("spark.executor.instances", "1")
             # By now Kedro has put the project's source there, which a UDF's worker must import.
-            own.setIfMissing("spark.executorEnv.PYTHONPATH", _own_python_path())
+            own.setIfMissing(_WORKERS_PATH, _own_python_path())
+        if shipped_code.in_use:
+            _send_shipped_code(own, shipped_code.in_use)
         if "KEDRO_ENV" in os.environ:
             variables["KEDRO_ENV"] = os.environ["KEDRO_ENV"]
         # As properties, the values would show in Spark's UI and event log.
@@ -109,6 +117,25 @@ def _override_context(conf: Mapping[str, str], variables: dict[str, str]) -> Non
     SparkContext.__init__ = initialise
     _override_builders(conf)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+
+
+def _send_shipped_code(conf: "SparkConf", code: shipped_code.Shipped) -> None:
+    """Have the executors import the driver's code, before any other copy of the project."""
+    master, paths = conf.get("spark.master") or "local", _own_python_path().split(os.pathsep)
+    own = [path for path in paths if Path(path).is_relative_to(code.folder)]
+    if _is_local(master):
+        return
+    if master.startswith("k8s:"):
+        conf.set(f"spark.executorEnv.{names.CODE_VARIABLE}", code.encode())
+    else:
+        archive = f"file://{code.folder}/{shipped_code.ARCHIVE_FILE}#kedro-code"
+        conf.set("spark.archives", ",".join(filter(None, [conf.get("spark.archives"), archive])))
+        own = [path.replace(code.folder, "kedro-code", 1) for path in own]
+    conf.set(_WORKERS_PATH, os.pathsep.join(filter(None, [*own, conf.get(_WORKERS_PATH)])))
+
+
+def _is_local(master: str) -> bool:
+    return bool(re.match(r"local(\[|$)", master))
 
 
 def _override_builders(conf: Mapping[str, str]) -> None:

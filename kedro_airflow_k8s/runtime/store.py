@@ -5,6 +5,7 @@
 <dag>/work/<run>/files/<task>/      local files for other tasks
 <dag>/work/<run>/versions/<dataset> {"format": 1, "version": "<what this run wrote>"}
 <dag>/work/<run>/resolved/<use>/    record.json: {"format": 1, "value" or "checksum": ...}
+<dag>/work/<run>/code/              which shipped code the run uses
 <dag>/work/<run>/done/<task>        tasks that have finished
 <dag>/results/<run>/<path>          copies of the local files that the run wrote
 <dag>/results/<run>/.parts/<name>   {"format": 1, "parts": [<path>]} for a folder dataset
@@ -119,9 +120,8 @@ class RunStore:
 
     def record_once(self, use: str, record: Mapping[str, str]) -> dict[str, str]:
         """Keep the record of a resolver's use, unless another task was first. Returns the first."""
-        with store_errors(self.work):
-            content = json.dumps({"format": FORMAT, **record}).encode()
-            return dict(json.loads(create_file(f"{self.work}/resolved/{use}/record.json", content)))
+        content = json.dumps({"format": FORMAT, **record}).encode()
+        return dict(json.loads(self.write_once(f"resolved/{use}/record.json", content)))
 
     def files_of(self, task: str) -> str:
         """The name of the folder for the files that a task sends."""
@@ -176,9 +176,12 @@ class RunStore:
             if size >= limit:
                 job()
 
-    def begin(self, task: str, keep_days: int) -> None:
-        """Put off the run's expiry. A failed run is kept for a day at least, to be resumed."""
+    def put_off_expiry(self, keep_days: int) -> None:
+        """A failed run is kept for a day at least, to be resumed."""
         self._write_json("expires.json", expires=time.time() + max(keep_days, 1) * 86400)
+
+    def begin(self, task: str, keep_days: int) -> None:
+        self.put_off_expiry(keep_days)
         if self.read(f"done/{_file_name(task)}") is not None:
             # The marks of the tasks after this one are stale now, so leave the run to the sweep.
             self._write_json("repeated")
@@ -208,6 +211,15 @@ class RunStore:
     def write(self, name: str, content: bytes) -> None:
         with store_errors(self.work):
             write_file(f"{self.work}/{name}", content)
+
+    def write_once(self, name: str, content: bytes) -> bytes:
+        """Write a file that has a folder to itself, unless it exists. Returns what it holds."""
+        with store_errors(self.work):
+            return create_file(f"{self.work}/{name}", content)
+
+    def names_in(self, folder: str) -> list[str]:
+        with store_errors(self.work):
+            return names_in(self._fs, f"{self._work_path}/{folder}")
 
     def delete(self, name: str) -> None:
         with store_errors(self.work), suppress(FileNotFoundError):

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kedro.framework.context import KedroContext
@@ -22,12 +23,11 @@ from kedro_airflow_k8s.kedro_api.sessions import make_runner, run_session
 from kedro_airflow_k8s.runtime.credentials import (
     TaskCredentials,
     refuse_missing_credentials,
-    use_store_credentials,
 )
 from kedro_airflow_k8s.runtime.in_place import InPlaceChanges
 from kedro_airflow_k8s.runtime.node_log import NodeLog
 from kedro_airflow_k8s.runtime.registry import Registry
-from kedro_airflow_k8s.runtime.session import open_project, open_session, project_folder
+from kedro_airflow_k8s.runtime.session import open_project, open_session
 from kedro_airflow_k8s.runtime.store import TaskContext, open_store, tasks_tidy
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
 from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets, check_volume
@@ -40,14 +40,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def run_task(payload: Payload) -> bool:
+def run_task(payload: Payload, project: Path) -> bool:
     """Run the task, and return whether it succeeded. A failure has been printed by then."""
-    project = project_folder()
     check_volume(payload, project)
     if payload.task.volume:
         # Profiles may run as different users, who share the volume through its group.
         os.umask(0o002)
-    use_store_credentials(payload)
     TaskCredentials(payload).give_to_other_loaders()
     store = open_store(payload)
     check = payload.task if isinstance(payload.task, CheckSpec) else None

@@ -182,6 +182,7 @@ class TaskDatasets:
 def check_volume(payload: Payload, project: Path) -> None:
     mount, folder = payload.task.volume, project / DATA_FOLDER
     if mount and folder.resolve() != Path(mount).resolve():
+        folder = folder.resolve()
         raise PluginError(
             f"The run's volume is mounted at {mount}, but the project's data folder in this image "
             f"is {folder}. Set `volume.mount_path: {folder}` and compile again."

@@ -104,6 +104,8 @@ def _decide(context: SavepointContext, check: CheckSpec) -> list[str]:
     pipeline = context.registry.whole.only_nodes(*planned)
     origins = leading_to(pipeline, run.to_outputs)
     context.records.forget_decisions()
+    if run.code:
+        context.records.write_code(run.code)
     files, versions = TaskFiles(context.task), dict[str, str]()
     if run.cache:
         fingerprints = with_upstream_nodes(origins, _survey(context, check, pipeline, origins))

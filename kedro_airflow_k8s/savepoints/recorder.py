@@ -127,6 +127,8 @@ class Recorder:
         decided, fingerprinter = self.to_run[node.name], self._context.fingerprinter
         seen = fingerprinter.own_ingredients(node, decided.origins)
         if self._context.payload.task.remote:
+            if (code := self._context.payload.run.code) and code != self._context.records.code():
+                raise Unusable("the shipped code is not as it was when the run began")
             # Another machine's Python parses the same source into another tree.
             seen = {k: v for k, v in seen.items() if k.startswith(("parameter ", "input "))}
         else:

@@ -1,5 +1,6 @@
 """The records that the check and the tasks of one run leave for each other in the run's store.
 
+savepoints/code/             the hash of the shipped code that the check saw
 savepoints/surveys/<image>   the ingredients of the nodes that run in another image
 savepoints/tasks/<task>      which of a task's nodes run, and under what fingerprints
 savepoints/receipts/<node>   the savepoint whose outputs this run is using
@@ -43,6 +44,12 @@ class RunRecords:
         """Delete what an earlier try of the check decided."""
         for kind in ("tasks", "receipts"):
             self._store.delete(f"savepoints/{kind}")
+
+    def write_code(self, archive: str) -> None:
+        self._write("code", "", archive)
+
+    def code(self) -> object:
+        return self._read("code", "")
 
     def write_survey(self, image: str, survey: Mapping[str, Fingerprint]) -> None:
         self._write("surveys", image, {n: f.refusal or f.ingredients for n, f in survey.items()})

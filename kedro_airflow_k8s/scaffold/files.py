@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.config.schema import schema_text
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files import urls
 from kedro_airflow_k8s.files.templates import load_templates
@@ -96,10 +97,14 @@ def docker_files(
     return {project.path / "Dockerfile": recipe, project.path / ".dockerignore": ignored}
 
 
-def workflow_files(project: Project, survey: Survey, plugin: PluginSource) -> Files:
+def workflow_files(
+    project: Project, survey: Survey, plugin: PluginSource, stores: Sequence[str]
+) -> Files:
     folder = project.path / ".github" / "workflows"
     return {
-        folder / name: _render("init_workflow.yml", deploys=deploys, plugin=plugin, survey=survey)
+        folder / name: _render(
+            "init_workflow.yml", deploys=deploys, plugin=plugin, survey=survey, stores=stores
+        )
         for name, deploys in (("on-push.yml", False), ("on-merge-to-master.yml", True))
     }
 
@@ -107,7 +112,10 @@ def workflow_files(project: Project, survey: Survey, plugin: PluginSource) -> Fi
 def build_command(plugin: PluginSource, image: str) -> str:
     context = ["--build-context", f"plugin={plugin.folder}"] if plugin.folder else []
     agent = ["--ssh", "default"] if (plugin.url or "").startswith("git+ssh") else []
-    return shlex.join(["docker", "build", *context, *agent, "-t", image, "."])
+    # The commit names the image in a task's warning, if its code is not the DAG's.
+    commit = f'--build-arg {COMMIT_VARIABLE}="$(git rev-parse --short=7 HEAD)"'
+    start = shlex.join(["docker", "build", *context, *agent])
+    return f"{start} {commit} {shlex.join(['-t', image, '.'])}"
 
 
 def write_all(files: Files, root: Path, force: bool) -> None:

@@ -17,13 +17,13 @@ from kedro_airflow_k8s.kedro_api.versions import KEDRO_REQUIREMENT
 from kedro_airflow_k8s.planning.data import shared_resolvers
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.project.reader import Project
-from kedro_airflow_k8s.spark.archive import PLUGIN_FOLDER, pack_project, source_folder
+from kedro_airflow_k8s.spark.archive import PLUGIN_FOLDER, pack_installation
 from kedro_airflow_k8s.spark.backend import SparkBackend
 from kedro_airflow_k8s.workflow.literals import literal
 from kedro_airflow_k8s.workflow.part import Inputs, Part, SparkJobs
 
 _POD_SETTINGS = ("node_selectors", "tolerations", "affinity", "volumes", "image")
-_RUNTIME = (KEDRO_REQUIREMENT, "cloudpickle>=2")
+_RUNTIME = (KEDRO_REQUIREMENT, "cloudpickle>=2", "packaging>=22")
 # Every other key may change a result, so savepoints count it. `conf` is counted for all nodes.
 _NO_EFFECT_ON_RESULTS = {"conf", "cluster_name", "conn_id", "artifacts_path", "upload_options"}
 _NO_EFFECT_ON_RESULTS |= {"idle_timeout", "poll_interval"}
@@ -69,7 +69,9 @@ class OutsideKubernetes(SparkBackend):
             files[url] = Artifact(content, spark.upload_options)
             return url
 
-        archive = pack_project(project, inputs.plan.datasets.values())
+        archive = pack_installation(
+            project, inputs.plan.snapshot.graph, not self.settings.code.ship
+        )
         shared = {"project_folder": f"/opt/{name}", "archive": upload(archive.content, ".tar.gz")}
         file_systems = packages_for([self.settings.storage.url, self.settings.caching.url])
         install = {
@@ -78,7 +80,7 @@ class OutsideKubernetes(SparkBackend):
             "python": spark.python,
             "requirements": archive.requirements_file,
             "runtime": [*_RUNTIME, *file_systems],
-            "importable": [source_folder(project), PLUGIN_FOLDER],
+            "importable": [project.source_folder, PLUGIN_FOLDER],
         }
         script = templates.get_template("spark_init.sh.j2").render(**shared, **install)
         init, launchers = upload(script.encode(), ".sh"), {}
@@ -100,7 +102,7 @@ class OutsideKubernetes(SparkBackend):
     def _fragment(self, key: str, project: Project) -> str:
         if not (name := getattr(self.spark, key)):
             return ""
-        path = project.path / source_folder(project) / name
+        path = project.path / project.source_folder / name
         try:
             return str(path.read_text(encoding="utf-8-sig").strip())
         except (OSError, UnicodeError) as error:
@@ -119,9 +121,10 @@ def _payload_without_a_run(inputs: Inputs, task: Task) -> str | None:
     """The payload for a job that is given no argument, or None if the task must know its run."""
     plan, settings = inputs.plan, inputs.settings
     own = (each for each in plan.crossings if task.id in (each.producer, each.consumer))
-    if any(crossing.needs_store for crossing in own) or shared_resolvers(plan, settings):
+    needs_store = any(crossing.needs_store for crossing in own) or settings.code.ship
+    if needs_store or shared_resolvers(plan, settings):
         return None
-    project = replace(inputs.project, tasks=0)
+    project = replace(inputs.project, tasks=0, code=None)
     spec = replace(inputs.specs[task.id], id=task.id)
     text = Payload(project, spec, RunSpec("unknown", "unknown")).encode()
     # In hex, because Airflow parses any file beside a DAG that holds the words "airflow" and "dag".

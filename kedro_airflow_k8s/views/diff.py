@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from kedro_airflow_k8s.contract.names import COMMIT_TAG
-from kedro_airflow_k8s.contract.payload import Record
+from kedro_airflow_k8s.contract.payload import CodeSpec, ProjectSpec, Record
 from kedro_airflow_k8s.contract.workflow import DagTask, KedroTask, Pod, Workflow
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.views.deployed import Deployed
@@ -20,7 +19,9 @@ _UNSET = object()
 # These follow from a task's nodes and from its neighbours' names.
 _DERIVED = ("spec", "inlets", "outlets", "seeds_volume")
 # These follow from the lists of tasks and nodes, whose changes are told in words.
-_BOOKKEEPING = re.compile(r"project\.(tasks|tidy|node_hashes)|.*\.spec\.(sweeps|last)")
+_BOOKKEEPING = re.compile(
+    r"project\.(tasks|tidy|node_hashes|wiring_hashes)|.*\.spec\.(sweeps|last)"
+)
 # What is not read from a DAG file of release 1.0.
 _NOT_IN_FORMAT_1 = re.compile(
     r"task .*(?<!\.pod)|DAG\.(doc|.*\.(doc_md|on_failure_callback))|project\.resolvers.*"
@@ -44,6 +45,8 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
             "The code that the DAG carries differs: a feature was switched, the plugin's "
             "version changed, or the file was edited."
         ]
+    if old.format > 1:
+        other += _code(old.project, new.project)
     sections = {
         "Tasks added": [_task(new, task) for task in new.tasks if task not in old.tasks],
         "Tasks removed": [_task(old, task) for task in old.tasks if task not in new.tasks],
@@ -58,6 +61,37 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
         if items
         for line in ("", f"{heading}:", *(f"  {item}" for item in items))
     ]
+
+
+def unchanged_images(old: Workflow, new: Workflow) -> list[str]:
+    """A warning, if the code has changed and the name of an image that should hold it has not."""
+    kept = {pod.image for pod in old.pods.values()} & {pod.image for pod in new.pods.values()}
+    changed = _changed_code(old.project, new.project)
+    if not (kept and changed and old.project.env == new.project.env):
+        return []
+    return [
+        f"The code in {some(changed)} has changed since the deployed DAG was compiled (at commit "
+        f"{old.dag.commit}; now {new.dag.commit}), but the image is still {some(kept)}. Unless "
+        "that was rebuilt, it has the old code. Use --build, or set `code.ship`."
+    ]
+
+
+def _changed_code(old: ProjectSpec, new: ProjectSpec) -> list[str]:
+    """The files and folders in which two digests differ."""
+    was, now = old.code or CodeSpec(), new.code or CodeSpec()
+    before, after = (each.source | each.configuration for each in (was, now))
+    return [p for p in before | after if before.get(p) != after.get(p)] if before and after else []
+
+
+def _code(old: ProjectSpec, new: ProjectSpec) -> Iterator[str]:
+    was, now = old.code or CodeSpec(), new.code or CodeSpec()
+    if was.archive != now.archive:
+        shown = [each.archive[:12] or "the image's" for each in (was, now)]
+        yield f"The code: {_from_to(*shown)}"
+    elif was.must_match != now.must_match:
+        yield f"image_check is now {'fail' if now.must_match else 'warn'}."
+    if changed := _changed_code(old, new):
+        yield f"The code in {some(changed)} has changed, so the image must have been rebuilt."
 
 
 def _nodes(task: DagTask) -> list[str]:
@@ -129,14 +163,13 @@ def _settings(old: Workflow, new: Workflow) -> list[str]:
 
 def _without_tasks(workflow: Workflow) -> dict[str, object]:
     """All but the tasks, by the names that the differences are shown under."""
-    tags = [tag for tag in workflow.dag.tags if not tag.startswith(f"{COMMIT_TAG}:")]
     features = defaultdict(list)
     for feature in workflow.features:
         features[type(feature).__name__.lower()].append(feature)
     return {
-        "DAG": replace(workflow.dag, tags=tags),
+        "DAG": workflow.dag.without_commit(),
         "pods": {key: _pod(pod) for key, pod in workflow.pods.items()},
-        "project": workflow.project,
+        "project": replace(workflow.project, code=None),
         "parameters": workflow.parameters,
         "pools": workflow.pools,
         "providers": workflow.providers,

@@ -29,7 +29,8 @@ def parameter_sources(settings: RunConfig) -> Parameters:
 
 
 def parameter_form(inputs: Inputs) -> Part:
-    form = {name: _exposed(value) for name, value in inputs.plan.snapshot.parameters.items()}
+    values, ships = inputs.plan.snapshot.parameters, inputs.settings.code.ship
+    form = {name: _exposed(value, ships) for name, value in values.items()}
     hint = 'Kedro parameters to override in this run, as in {"model": {"lr": 0.1}}.'
     return Part(form=form | {CONF_PARAMS: form_field(dict, hint)})
 
@@ -39,8 +40,10 @@ def form_field(kind: type, hint: str) -> Arguments:
     return {"description": hint, **_SCHEMAS.get(kind, {})}
 
 
-def _exposed(value: object) -> Arguments:
-    hint = "Leave empty for the image's value"
+def _exposed(value: object, ships: bool) -> Arguments:
+    hint = f"Leave empty for the {'project' if ships else 'image'}'s value"
     if UNKNOWN in repr(value):
         return form_field(object, f"{hint}.")
-    return form_field(type(value), f"{hint}, which was {value!r} at compile time.")
+    # With shipped code, a new value must not change the DAG file.
+    known = "" if ships else f", which was {value!r} at compile time"
+    return form_field(type(value), f"{hint}{known}.")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.payload import ProjectSpec, TaskSpec
+from kedro_airflow_k8s.contract.payload import CodeSpec, ProjectSpec, TaskSpec
 from kedro_airflow_k8s.contract.workflow import Arguments, DagTask, Feature, Pod
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.planning.plan import Plan
@@ -60,10 +60,11 @@ class Inputs:
     plan: Plan
     settings: RunConfig
     dag_id: str
+    code: CodeSpec | None = None
 
     @cached_property
     def project(self) -> ProjectSpec:
-        return project_spec(self.plan, self.settings)
+        return project_spec(self.plan, self.settings, self.code)
 
     @cached_property
     def specs(self) -> Mapping[str, TaskSpec]:

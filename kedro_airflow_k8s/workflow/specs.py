@@ -3,13 +3,13 @@
 from collections import defaultdict
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import base_name, name_hashes, nodes_digest
-from kedro_airflow_k8s.contract.payload import ProjectSpec, Read, Stored, TaskSpec
+from kedro_airflow_k8s.contract.names import base_name, name_hashes, nodes_digest, wiring_label
+from kedro_airflow_k8s.contract.payload import CodeSpec, ProjectSpec, Read, Stored, TaskSpec
 from kedro_airflow_k8s.planning.data import in_kubernetes, shared_resolvers
 from kedro_airflow_k8s.planning.plan import Plan, Task
 
 
-def project_spec(plan: Plan, settings: RunConfig) -> ProjectSpec:
+def project_spec(plan: Plan, settings: RunConfig, code: CodeSpec | None = None) -> ProjectSpec:
     snapshot = plan.snapshot
     return ProjectSpec(
         env=snapshot.env,
@@ -25,6 +25,10 @@ def project_spec(plan: Plan, settings: RunConfig) -> ProjectSpec:
         lasting_volume=bool(settings.caching.url and settings.volume.existing_claim),
         tags=list(snapshot.tags),
         node_hashes=name_hashes(node.name for node in snapshot.graph.nodes),
+        wiring_hashes=name_hashes(
+            wiring_label(node.name, node.inputs, node.outputs) for node in snapshot.graph.nodes
+        ),
+        code=code,
         resolvers=dict(settings.resolvers),
         credentials=list(settings.delivered_credentials),
         store_credentials=settings.storage.credentials,
@@ -62,7 +66,8 @@ def task_specs(plan: Plan, settings: RunConfig) -> dict[str, TaskSpec]:
             last=task.id in leaves,
             imports=subpipelines if settings.lean_imports else [],
             digest=nodes_digest(node.signature for node in nodes) if subpipelines else "",
-            remote=bool(settings.caching.url) and not in_kubernetes(task, settings),
+            remote=bool(settings.caching.url or settings.code.ship)
+            and not in_kubernetes(task, settings),
             sends=sorted(sends[task.id]),
             fetches={name: list(senders) for name, senders in fetches[task.id].items()},
         )
@@ -77,7 +82,8 @@ def _tasks_tidy_the_store(plan: Plan, settings: RunConfig) -> bool:
         or (each.written.cached and (settings.storage.url or each.written.place == "data"))
         for each in plan.crossings
     )
-    return lasting and bool(settings.caching.url or handed_off or shared_resolvers(plan, settings))
+    keeps_records = settings.caching.url or settings.code.ship or shared_resolvers(plan, settings)
+    return lasting and bool(keeps_records or handed_off)
 
 
 def _subpipelines(task: Task) -> list[str]:

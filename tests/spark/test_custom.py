@@ -42,6 +42,28 @@ def upload(project):
 
 @pytest.mark.slow
 @pytest.mark.extended
+def test_a_job_outside_kubernetes_and_its_executor_run_the_archive_that_the_run_names(
+    project, airflow3, tmp_path
+):
+    machine = Machine(tmp_path / "machine", SPARK_SCALA_VERSION="2.12")
+    command = f"{shlex.join(machine.prefix)} spark-submit --master 'local-cluster[1,1,1024]' {{}}"
+    project.configure(spark={"cluster_config": {"command": command}}, code={"ship": True})
+    project.configure(storage={"url": str(tmp_path / "store")})
+    dag = upload(project)
+    installed = {file.name for file in dag.parent.iterdir()}
+    project.edit("src/tiny/nodes.py", 'return os.environ.get("GREETING")', 'return "edited"')
+    archive = json.loads(project.cli("code", "list", "--json").stdout)["archive"]
+    project.cli("code", "upload")
+
+    dag_run = airflow3.run(dag, conf={"kedro_code": archive}, variables={"GREETING": GREETING})
+
+    assert dag_run.state == "success", dag_run
+    assert report_in(dag_run.logs["job-pyspark_0"])["executor"] == "edited"
+    assert {file.name for file in upload(project).parent.iterdir()} == installed
+
+
+@pytest.mark.slow
+@pytest.mark.extended
 def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_the_project(
     project, airflow2, tmp_path
 ):

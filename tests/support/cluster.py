@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -117,7 +118,8 @@ class Cluster:
         name = f"{self.namespace}:{len(self._images) + 1}"
         command = shlex.split(project.read("Dockerfile").splitlines()[0].partition(": ")[2])
         assert command[:2] + command[-3:] == ["docker", "build", "-t", "IMAGE", "."], command
-        arguments = [*command[2:-3], project.path]
+        options = (re.sub(r"\$\(git .*\)", "abc1234", each) for each in command[2:-3])
+        arguments = [*options, project.path]
         if self._context == "minicluster":
             archive = self._folder / "image.tar"
             run(ROOT / "tools/build-image", name, archive, *arguments)

@@ -27,7 +27,7 @@ WARM = """
     attrs requests pandas pyspark.sql
     kedro_datasets.json kedro_datasets.partitions kedro_datasets.text
     kedro_airflow_k8s.cli.run_local kedro_airflow_k8s.compiler kedro_airflow_k8s.runtime.task
-    kedro_airflow_k8s.savepoints
+    kedro_airflow_k8s.savepoints kedro_airflow_k8s.runtime.shipped_code kedro_airflow_k8s.cli.code
 """
 
 
@@ -67,6 +67,7 @@ def run_process(name, launch, progress, stopping):
 def run_command(folder, arguments, variables):
     os.chdir(folder)
     os.environ.update(variables)
+    tempfile.tempdir = None
     if arguments[0] == "kedro-run":
         bootstrap_project(folder)
         return kedro_run(arguments[1:])

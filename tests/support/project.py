@@ -105,10 +105,13 @@ class Project:
 
     def cli(self, *args, **options) -> Result:
         """Run the plugin. Options are those of `run`: a failure raises unless `check=False`."""
-        return run(self.python, "-m", "kedro_airflow_k8s", *args, cwd=self.path, **options)
+        return self.module("kedro_airflow_k8s", *args, **options)
+
+    def module(self, name, *args, **options) -> Result:
+        return run(self.python, "-m", name, *args, cwd=self.path, **options)
 
     def kedro(self, *args, **options) -> Result:
-        return run(self.python, "-m", "kedro", *args, cwd=self.path, **options)
+        return self.module("kedro", *args, **options)
 
     def kedro_run(self, *args, **options) -> Result:
         return self.kedro("run", *args, **options)

@@ -1,0 +1,203 @@
+"""Chooses the project's files that count as its code: for an archive, and for the DAG's digest."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from kedro.framework.project import settings
+
+from kedro_airflow_k8s.contract.header import FIRST_LINE
+from kedro_airflow_k8s.contract.names import name_hashes
+from kedro_airflow_k8s.contract.payload import CodeSpec
+from kedro_airflow_k8s.files.code import (
+    content_labels,
+    files_at,
+    is_litter,
+    is_named_like_a_secret,
+)
+from kedro_airflow_k8s.files.image import ImageFiles
+from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec
+from kedro_airflow_k8s.project.image import (
+    PRIVATE_ENV,
+    credentials_patterns,
+    image_of,
+    is_in_project,
+    pattern_of,
+    relative_folder,
+)
+from kedro_airflow_k8s.project.reader import Project
+from kedro_airflow_k8s.project.snapshot import Graph
+
+# What tools leave at the top of a project.
+_NOT_CODE = {DATA_FOLDER, "build", "dags", "dist", "htmlcov", "metastore_db", "spark-warehouse"}
+_NOT_CODE |= {"mlartifacts", "mlruns"}
+_CODE_SUFFIXES = (".py", ".sql", ".sh", ".j2", ".jinja", ".yml", ".yaml")
+_IMPORTED = re.compile(rb"(?m)^[ \t]*(?:import|from) +(\w+)")
+_START_OF_A_PATH = re.compile(rb"""(?m)(?:["']|: +|- +|/ )(?:\./)?([\w.-]+)(?:["'/]|\r?$)""")
+
+Names = list[str]
+"""Paths from the project's folder."""
+
+
+class CodeFiles:
+    """The part of the image's file list that is code. Its lists may still hold credentials."""
+
+    def __init__(self, project: Project, graph: Graph) -> None:
+        self.project = project
+        self._without_results = _without_results(graph, project.path)
+        extras = (file for each in graph.datasets.values() for file in each.extra_files)
+        self._named = [file for file in extras if file.place == "local"]
+        self._image = image_of(project, self._named)
+        self.conf = relative_folder(project, project.conf_source)
+        own = relative_folder(project, str(project.path / settings.CONF_SOURCE))
+        self._confs = sorted(filter(None, {self.conf, own}))
+        self.credentials = [rule for each in self._confs for rule in credentials_patterns(each)]
+        self._without_credentials = ImageFiles(project.path, "\n".join(self.credentials))
+
+    @property
+    def essential(self) -> Names:
+        """The source, the configuration, and the queries and scripts that these name."""
+        parts = (self._source, self._configuration, self._named_files)
+        files = [name for part in parts for names in part.values() for name in names]
+        logging = self._at(f"{self.conf}/logging.yml") if self.conf else []
+        return sorted({"pyproject.toml", *files, *logging})
+
+    @property
+    def shipped(self) -> Names:
+        """Also the list's other files, except data, results and what tools leave behind."""
+        others = filter(self._without_results.allows, self._in(self._tops))
+        return sorted(name for name in {*self.essential, *others} if not self.is_private(name))
+
+    @property
+    def only_in_the_image(self) -> Names:
+        """The list's data, private settings and credentials, which are never shipped."""
+        data = self._in([DATA_FOLDER])
+        others = (
+            name for name in self._in(self._tops) if self.is_private(name) or self.is_secret(name)
+        )
+        return sorted({*data, *others})
+
+    def is_credentials_file(self, name: str) -> bool:
+        """Whether Kedro reads credentials from it."""
+        return not self._without_credentials.allows(name)
+
+    def is_secret(self, name: str) -> bool:
+        """Whether the name of the file, or of the one that it links to, marks it as a secret."""
+        target, project = (self.project.path / name).resolve(), self.project.path
+        real = target.relative_to(project).as_posix() if project in target.parents else target.name
+        return any(is_named_like_a_secret(n) or self.is_credentials_file(n) for n in {name, real})
+
+    def is_private(self, name: str) -> bool:
+        """Whether it is one person's settings, in conf/local."""
+        folders = [(self.project.path / conf / PRIVATE_ENV).resolve() for conf in self._confs]
+        return any(map((self.project.path / name).resolve().is_relative_to, folders))
+
+    def digest(self, must_match: bool) -> CodeSpec:
+        """What tasks compare their image with."""
+
+        def hashes(part: dict[str, Names]) -> dict[str, str]:
+            found, top = {}, self.project.path
+            for root, names in part.items():
+                own = (n for n in names if not (self.is_private(n) and not self._image.holds(n)))
+                own = (n for n in own if not is_named_like_a_secret(n))
+                files = (top / n for n in own if not self.is_credentials_file(n))
+                found[root] = name_hashes(content_labels(top / root, files))
+            # An environment counts even when empty, since the image may still have its files.
+            envs = [root for root in self._configuration if not self.is_private(root)]
+            return {root: each for root, each in found.items() if each or root in envs}
+
+        return CodeSpec(
+            source=hashes(self._source | self._named_files),
+            configuration=hashes(self._configuration),
+            credentials=self.credentials,
+            must_match=must_match,
+        )
+
+    @cached_property
+    def _source(self) -> dict[str, Names]:
+        """By each package or module of the source folder."""
+        source, package = self.project.source_folder, self.project.metadata.package_name
+        # With the package at the top of the project, its neighbours are data/, conf/ and the like.
+        entries = [] if source == "." else (self.project.path / source).iterdir()
+        roots = [f"{source}/{e.name}" for e in entries if e.name != "tests" and not is_litter(e)]
+        return self._in_the_list({root: self._at(root) for root in sorted(roots) or [package]})
+
+    @cached_property
+    def _configuration(self) -> dict[str, Names]:
+        """By each environment's folder."""
+        envs = sorted({self.project.base_env, self.project.env}) if self.conf else []
+        folders = {env: f"{self.conf}/{env}".removeprefix("./") for env in envs}
+        private = folders.pop(PRIVATE_ENV, None)
+        found = self._in_the_list({folder: self._at(folder) for folder in folders.values()})
+        if private and (own := list(filter(self._image.allows, self._at(private)))):
+            found[private] = own
+        return found
+
+    @cached_property
+    def _named_files(self) -> dict[str, Names]:
+        """The files outside those folders that a dataset names, and code that their text names."""
+        parts = (self._source, self._configuration)
+        known = {name for part in parts for names in part.values() for name in names}
+        words = set[str]()
+        for name in (name for name in known if name.endswith(_CODE_SUFFIXES)):
+            text = (self.project.path / name).read_bytes()
+            found = (*_IMPORTED.findall(text), *_START_OF_A_PATH.findall(text))
+            words.update(word.decode() for word in found)
+        words -= {"pyproject.toml", self.project.source_folder, *self._confs}
+        tops = [top for top in self._tops if {top, top.removesuffix(".py")} & words]
+        mentioned = filter(self._without_results.allows, self._in(tops))
+        paths = filter(is_in_project, (str(file.path) for file in self._named))
+        named = self._in_the_list({p: [p] for p in paths if (self.project.path / p).is_file()})
+        named |= {name: [name] for name in mentioned if name.endswith(_CODE_SUFFIXES)}
+        return {name: named[name] for name in sorted(named.keys() - known)}
+
+    @cached_property
+    def _tops(self) -> Names:
+        entries = sorted(self.project.path.iterdir())
+        return [e.name for e in entries if e.name not in _NOT_CODE and not is_litter(e)]
+
+    def _in(self, paths: Iterable[str]) -> Iterator[str]:
+        """The list's files at these paths, without compiled DAGs and the files beside them."""
+        for path in filter(self._image.may_hold, paths):
+            if not (place := self.project.path / path).is_dir():
+                yield from [path] if self._holds(path) and not _is_a_dag(place) else []
+            elif place.is_symlink():
+                yield from filter(self._holds, self._at(path))
+            elif not any(map(_is_a_dag, inner := sorted(place.iterdir()))):
+                yield from self._in(f"{path}/{e.name}" for e in inner if not is_litter(e))
+
+    def _holds(self, name: str) -> bool:
+        return (self.project.path / name).is_file() and self._image.holds(name)
+
+    def _at(self, path: str) -> Names:
+        top = self.project.path
+        return [file.relative_to(top).as_posix() for file in files_at(top / path)]
+
+    def _in_the_list(self, part: dict[str, Names]) -> dict[str, Names]:
+        kept = {root: list(filter(self._image.allows, names)) for root, names in part.items()}
+        # An image that has nothing of a part gets it in another way, such as a wheel or an archive.
+        return kept if any(kept.values()) else part
+
+
+def _without_results(graph: Graph, project: Path) -> ImageFiles:
+    """Rules that leave out the local files that the nodes write, unless they start as inputs."""
+
+    def patterns(datasets: Iterable[DatasetSpec]) -> set[str]:
+        paths = {str(each.path) for each in datasets if each.place == "local" and each.path}
+        return {pattern_of(path, project) for path in paths if is_in_project(path)}
+
+    outputs = {name for node in graph.nodes for name in node.outputs}
+    results = patterns(graph.datasets[name] for name in outputs)
+    inputs = patterns(each for name, each in graph.datasets.items() if name not in outputs)
+    # A path that starts with a run parameter could mean any file.
+    rules = [each for each in sorted(results) if not each.startswith("*")]
+    return ImageFiles(project, "\n".join([*rules, *(f"!{each}" for each in sorted(inputs))]))
+
+
+def _is_a_dag(file: Path) -> bool:
+    if file.suffix == ".py":
+        with suppress(OSError), file.open("rb") as stream:
+            return stream.readline().startswith(FIRST_LINE.encode())
+    return False

@@ -1,0 +1,80 @@
+"""Compares the image's code and configuration with the digest that the DAG carries."""
+
+import importlib.util
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, OTHER_CODE, not_among
+from kedro_airflow_k8s.contract.payload import CodeSpec
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.files.code import content_labels, files_at, is_named_like_a_secret
+from kedro_airflow_k8s.files.image import ImageFiles
+
+_HASH_LENGTH = 8
+
+
+def check_image(code: CodeSpec, commit: str, project: Path) -> bool:
+    """Whether the image has the DAG's code. If not, warn or raise as `image_check` says."""
+    if not (fault := other_code(code, commit, project)):
+        return True
+    if code.must_match:
+        raise PluginError(fault)
+    print(f"Warning: {fault} To fail such a task, set `image_check: fail`.", flush=True)
+    return False
+
+
+def other_code(code: CodeSpec, commit: str, project: Path) -> str | None:
+    """What differs, in words."""
+    if not (paths := list(_differences(code, project))):
+        return None
+    return (
+        f"{OTHER_CODE}: they differ in {some(paths)}. The DAG was compiled at commit "
+        f"{commit or 'unknown'}, and the image built at commit {_commit_of(project)}. Rebuild the "
+        "image, for example with --build, or set `code.ship` so that an edit needs no image."
+    )
+
+
+def _differences(code: CodeSpec, project: Path) -> Iterator[str]:
+    others = ImageFiles(project, "\n".join(code.credentials))
+    for root, hashes in (code.source | code.configuration).items():
+        place, is_whole = project / root, True
+        if root in code.source and not place.exists():
+            # A wheel need not hold every file. Without one, reading a file fails by itself.
+            if not (installed := _installed(place.name.removesuffix(".py"))):
+                continue
+            place, is_whole = installed, False
+        names = {}
+        for file in files_at(place):
+            name = Path(root, file.relative_to(place)).as_posix()
+            if others.allows(name) and not is_named_like_a_secret(name):
+                names[file] = name
+        own = [file for file in names if not _is_mounted(file, project)]
+        is_whole &= len(own) == len(names) and not _is_mounted(place, project)
+        labels = content_labels(place, filter(lambda file: os.access(file, os.R_OK), own))
+        changed = [names[labels[label]] for label in not_among(labels, hashes)]
+        lacks_files = is_whole and len(labels) < len(hashes) // _HASH_LENGTH
+        yield from changed or [root] * lacks_files
+
+
+def _installed(name: str) -> Path | None:
+    spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    places = spec and spec.submodule_search_locations
+    return Path(next(iter(places))) if places else None
+
+
+def _is_mounted(path: Path, project: Path) -> bool:
+    """Whether a volume inside the project holds it. Its files are not the image's."""
+    inside = (each for each in (path, *path.parents) if project in each.parents)
+    return any(map(os.path.ismount, inside))
+
+
+def _commit_of(project: Path) -> str:
+    if given := os.environ.get(COMMIT_VARIABLE):
+        return given
+    with suppress(OSError, subprocess.CalledProcessError):
+        git = ["git", "-c", "safe.directory=*", f"--git-dir={project}/.git", "rev-parse", "HEAD"]
+        return subprocess.check_output(git, stderr=subprocess.DEVNULL, text=True)[:7]
+    return f"unknown (it has no {COMMIT_VARIABLE})"

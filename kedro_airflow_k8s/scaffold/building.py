@@ -1,0 +1,135 @@
+"""`--build`: builds and pushes the project's image, under a tag that is made from its content."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, digest
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.files.code import files_at
+from kedro_airflow_k8s.files.inspection import file_checksum, is_within
+from kedro_airflow_k8s.project.code import CodeFiles
+from kedro_airflow_k8s.project.packing import reading_code
+
+BUILDER_VARIABLE = "KEDRO_AIRFLOW_K8S_BUILDER"
+_BUILDERS = ("docker", "podman", "buildah")
+_COMMAND = re.compile(r"# Build with: \w+ build (.*?) ?-t IMAGE \.\s*$")
+_COPY = re.compile(r"(?im)^\s*(?:COPY|ADD)\s+(?!.*--from=)(.*)$")
+_DEPENDENCY_FILES = {"*requirements*", "*constraints*", "*.lock", "environment.y*ml"}
+_DEPENDENCY_FILES |= {"pyproject.toml", "setup.cfg", "setup.py"}
+_PLUGIN_PARTS = ("setup.cfg", "kedro_airflow_k8s", "templates")
+
+
+def build_image(code: CodeFiles, settings: RunConfig, report: Callable[[str], None]) -> str:
+    """Make sure that the image of the project as it is now exists, and return its name."""
+    folder, pushes = code.project.path, settings.image_pull_policy != "Never"
+    repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", settings.required("image", "--image"), count=1)
+    if pushes and "/" not in repository:
+        raise PluginError(
+            f"--build pushes the image, and '{repository}' names no registry. Set `image` to a "
+            "name such as ghcr.io/team/project, or `image_pull_policy: Never` for a cluster that "
+            "shares this machine's images."
+        )
+    if not (folder / "Dockerfile").is_file():
+        raise PluginError("--build needs a Dockerfile. Add one with `init --with-dockerfile`.")
+    builder = _builder()
+    with reading_code():
+        recipe = (folder / "Dockerfile").read_text("utf-8-sig")
+        options = _options(recipe)
+        files = _what_counts(code, recipe, settings.code.ship) | _other_contexts(options, folder)
+        content = {name: file_checksum(file) for name, file in files.items()}
+    image = f"{repository}:{digest(content, 16)}"
+    if _exists(builder, image, pushes, folder):
+        report(f"The image {image} is up to date.")
+        return image
+    if not (pushes and _exists(builder, image, False, folder)):
+        report(f"Building {image} with {builder}.")
+        commit = ["--build-arg", f"{COMMIT_VARIABLE}={code.project.commit}"]
+        # Unlike the others, buildah keeps no layers unless it is asked to.
+        layers = ["--layers"] if builder == "buildah" else []
+        command = [builder, "build", *layers, *options, *commit, "-t", image, "."]
+        _run(command, folder, "Mend the Dockerfile or the requirements")
+    if pushes:
+        _run([builder, "push", image], folder, f"Check `image`, and log in with `{builder} login`")
+        report(f"Pushed {image}.")
+    return image
+
+
+def _builder() -> str:
+    chosen = os.environ.get(BUILDER_VARIABLE)
+    if chosen and chosen not in _BUILDERS:
+        raise PluginError(f"{BUILDER_VARIABLE} must be docker, podman or buildah.")
+    if found := next(filter(shutil.which, [chosen] if chosen else _BUILDERS), None):
+        return found
+    wanted = chosen or "docker, podman or buildah"
+    raise PluginError(f"--build needs {wanted} on the PATH. Install it, or build in another way.")
+
+
+def _options(recipe: str) -> list[str]:
+    """Those of the command in the Dockerfile's `# Build with:` line, without its commit."""
+    command = next(filter(None, map(_COMMAND.match, recipe.splitlines())), None)
+    text = re.sub(rf'--build-arg {COMMIT_VARIABLE}=(".*?"|\S*)', "", command[1] if command else "")
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise PluginError(f"Dockerfile: mend the line `# Build with:` ({error}).") from None
+
+
+def _what_counts(code: CodeFiles, recipe: str, ships: bool) -> dict[str, Path]:
+    """The files that the image depends on. Shipped code counts only where the build uses it."""
+    names = {*code.shipped, *code.only_in_the_image}
+    if ships:
+        sources = {
+            os.path.normpath(word.strip('[],"'))
+            for line in _COPY.findall(recipe.replace("\\\n", " "))
+            for word in line.split()[:-1]
+        }
+        # Of a folder that is copied whole, the build uses at most what a command names.
+        commands = re.findall(r"(?im)^\s*(?:RUN|ENTRYPOINT)\s+(.*)$", recipe.replace("\\\n", " "))
+        words = {os.path.normpath(w) for each in commands for w in re.findall(r"[\w./-]+", each)}
+        used = (sources | words) - {".", code.project.source_folder, code.conf}
+        essential = set(code.essential) - {"pyproject.toml"}
+        names = set(code.only_in_the_image) | {
+            name
+            for name in code.shipped
+            if any(fnmatch(name.rpartition("/")[2], each) for each in _DEPENDENCY_FILES)
+            or any(fnmatch(name, each) for each in used)
+            or (name not in essential and (is_within(name, *used) or "requirements/" in name))
+        }
+    return {name: code.project.path / name for name in {*names, "Dockerfile"}}
+
+
+def _other_contexts(options: list[str], folder: Path) -> dict[str, Path]:
+    """The plugin's own files, if the build takes them from this machine."""
+
+    def files(context: Path) -> Iterator[Path]:
+        yield from (file for part in _PLUGIN_PARTS for file in files_at(context / part))
+        yield from context.glob("kedro[-_]airflow[-_]k8s-*.*")
+
+    contexts = (folder / each.partition("=")[2] for each in options if each.startswith("plugin="))
+    return {f"plugin:{f.relative_to(c)}": f for c in contexts for f in files(c) if f.is_file()}
+
+
+def _exists(builder: str, image: str, in_the_registry: bool, folder: Path) -> bool:
+    if not in_the_registry:
+        question = ["inspect", "--type", "image"]
+    else:
+        # The others can inspect only a list of images. A pull skips the layers that are here.
+        question = ["manifest", "inspect"] if builder == "docker" else ["pull", "--quiet"]
+    command = [builder, *question, image]
+    asked = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
+    return asked.returncode == 0
+
+
+def _run(command: list[str], folder: Path, remedy: str) -> None:
+    if status := subprocess.run(command, cwd=folder, stdout=sys.stderr, check=False).returncode:
+        raise PluginError(
+            f"`{shlex.join(command)}` failed ({status}), so nothing was deployed. {remedy}."
+        )

@@ -1,0 +1,97 @@
+"""`--build`, with a real buildah and a real registry on loopback."""
+
+import subprocess
+
+import httpx
+import pytest
+
+from tests.shipping.deployed import SOURCE
+from tests.support.processes import ROOT, free_port, run, started, wait_until
+
+RECIPE = """\
+    # Build with: docker build --label team=data -t IMAGE .
+    FROM scratch
+    COPY requirements.txt setup/ /
+    COPY . .
+    ARG KEDRO_CONFIG_COMMIT_ID
+    ENV KEDRO_CONFIG_COMMIT_ID=$KEDRO_CONFIG_COMMIT_ID
+"""
+
+
+@pytest.fixture
+def registry(tmp_path):
+    address, settings = f"127.0.0.1:{free_port()}", tmp_path / "registry.yml"
+    storage = f"storage: {{filesystem: {{rootdirectory: {tmp_path}/registry}}}}"
+    settings.write_text(f"version: 0.1\n{storage}\nhttp: {{addr: '{address}'}}\n")
+    server = run(ROOT / "tools/registry").stdout.strip()
+    with started(server, "serve", settings, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT):
+        wait_until(lambda: run("ss", "-Hltn", f"src {address}").stdout, "the registry")
+        yield address
+
+
+def machine(folder, registry):
+    """The variables of a machine whose buildah has no image yet."""
+    folder.mkdir()
+    roots = f'graphroot = "{folder}/graph"\nrunroot = "{folder}/run"'
+    (folder / "storage.conf").write_text(f'[storage]\ndriver = "vfs"\n{roots}\n')
+    allowed = f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n'
+    (folder / "registries.conf").write_text(allowed)
+    return {
+        "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
+        "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+        "BUILDAH_ISOLATION": "chroot",
+        "KEDRO_AIRFLOW_K8S_BUILDER": "buildah",
+        "KEDRO_CONFIG_COMMIT_ID": "abc1234",
+    }
+
+
+@pytest.mark.slow
+def test_an_image_is_built_and_pushed_only_when_what_it_depends_on_has_changed(
+    shipping, project, registry, tmp_path
+):
+    for name, text in {"Dockerfile": RECIPE, "requirements.txt": "", "setup/os.txt": ""}.items():
+        project.write(name, text)
+    project.configure(image=f"{registry}/team/tiny:1")
+    laptop, ci = machine(tmp_path / "laptop", registry), machine(tmp_path / "ci", registry)
+    images = []
+
+    def builds(name=None, env=laptop):
+        if name:
+            project.write(name, (project.read(name) if name == SOURCE else "") + "# edited\n")
+        said = shipping.cli("upload-pipeline", "-o", "dags", "--build", env=env).output
+        images.append(project.read("dags/tiny.py").split('image="')[1].partition('"')[0])
+        assert ("Building" in said) == ("Pushed" in said) == (images[-1] not in images[:-1]), said
+        return "Building" in said
+
+    assert builds()
+    assert not any([builds(), builds(env=ci), builds(SOURCE), builds("sql/x.sql")])
+    assert all([builds("requirements.txt"), builds("setup/os.txt"), builds("data/01_raw/x.csv")])
+    project.configure(code={"ship": False})
+    assert [builds(), builds("info.log"), builds(SOURCE)] == [True, False, True]
+
+    tags = httpx.get(f"http://{registry}/v2/team/tiny/tags/list").json()["tags"]
+    assert {f"{registry}/team/tiny:{tag}" for tag in tags} == set(images)
+    built = run("buildah", "inspect", "--type", "image", images[-1], env=laptop).stdout
+    assert "KEDRO_CONFIG_COMMIT_ID=abc1234" in built and '"team": "data"' in built
+
+    project.write("Dockerfile", "FROM scratch\nCOPY missing /")
+    failed = shipping.cli("upload-pipeline", "-o", "dags", "--build", env=laptop, check=False)
+    assert failed.status == 1 and "so nothing was deployed" in failed.output
+    assert images[-1] in project.read("dags/tiny.py")
+
+
+@pytest.mark.parametrize(
+    ("image", "recipe", "message"),
+    [
+        ("tiny:1", RECIPE, "'tiny' names no registry"),
+        ("registry.invalid/tiny", None, "--build needs a Dockerfile"),
+        ("registry.invalid/tiny", RECIPE, "needs docker, podman or buildah on the PATH"),
+    ],
+)
+def test_what_keeps_an_image_from_being_built_is_named(commands, project, image, recipe, message):
+    if recipe:
+        project.write("Dockerfile", recipe)
+    arguments = ("upload-pipeline", "-o", "dags", "-i", image, "--build")
+    refused = commands(project, *arguments, env={"PATH": ""}, check=False)
+    assert refused.status == 1 and message in refused.output
+    assert not (project.path / "dags").exists()

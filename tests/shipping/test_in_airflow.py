@@ -1,0 +1,63 @@
+"""What the DAG makes of a run's conf: which code it names, and which version of the file."""
+
+import json
+import time
+
+import pytest
+
+from kedro_airflow_k8s.contract.header import read_header
+from kedro_airflow_k8s.contract.names import plan_part
+from tests.support.processes import ROOT
+
+pytestmark = pytest.mark.slow
+
+# Prints what the first task does with each conf.
+ASK = """
+    import json, runpy, sys, time
+
+    driver, file, confs = runpy.run_path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
+    task = runpy.run_path(file)["dag"].get_task("first")
+    time.sleep = lambda seconds: None
+    for conf in confs:
+        context = driver["context_of"](task, conf, "run")
+        context["dag_run"].clear_number = 0
+        try:
+            task.project.has_work("first", context)
+            print("Answer: runs", task.project.payload("first", context).run.code)
+        except Exception as error:
+            print("Answer:", type(error).__name__, error)
+"""
+
+
+def answers(airflow, project, *confs):
+    driver, dag = ROOT / "tests/support/airflow_driver.py", project.path / "dags/tiny.py"
+    printed = airflow.script(ASK, driver, dag, json.dumps(confs)).stdout
+    return [line.partition("Answer: ")[2] for line in printed.splitlines() if "Answer: " in line]
+
+
+def test_a_run_may_name_a_hash_and_nothing_else_and_an_older_file_does_not_run_it(
+    shipping, project, any_airflow
+):
+    shipping.upload()
+    own, now = plan_part(read_header(project.read("dags/tiny.py")).hash), time.time()
+
+    def meant_for(plan, replaced, at):
+        return {"kedro_job": {"dag": {"plan": plan, "replaced": replaced, "at": at}}}
+
+    wrong = ("s3://bucket/x.tar.gz", f"../{'a' * 61}", "a" * 64 + "\n", "", ["a" * 64])
+    good, *refused, same, later, waits, waits_too, gives_up = answers(
+        any_airflow,
+        project,
+        *({"kedro_code": each} for each in ("a" * 64, *wrong)),
+        meant_for(own, "older", now),
+        meant_for("older", "oldest", now - 60),
+        meant_for("newer", "between", now + 1),
+        meant_for("newer", own, now - 60),
+        meant_for("newer", own, now - 600),
+    )
+
+    assert good == f"runs {'a' * 64}"
+    assert all("kedro_code must be the SHA-256 of an archive" in each for each in refused)
+    assert same.strip() == later.strip() == "runs"
+    assert waits.strip() == waits_too.strip() == "AirflowRescheduleException"
+    assert gives_up.startswith(f"AirflowFailException This worker has version {own} of the DAG")
