@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "1c831c6ef5cd3839.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "ad19884f2310c530.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "1c831c6ef5cd3839.97a314e7c883.2e23"
+CONTENT_HASH = "ad19884f2310c530.97a314e7c883.2e23"
 
 
 def workflow():
@@ -942,6 +942,14 @@ def inlets_are_safe() -> bool:
     return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
 
 
+def can_reschedule() -> bool:
+    """Whether a task that is no sensor may ask to be started again.
+
+    Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
+    """
+    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")
+
+
 SYNC_SECONDS = 300
 
 
@@ -955,15 +963,15 @@ def require_uploaded_version(content_hash: str, context: Context) -> None:
     was_replaced = own == wanted["replaced"] and not run.clear_number
     if not was_replaced and os.path.getmtime(context["dag"].fileloc) > wanted["at"]:
         log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
-    elif time.time() < wanted["at"] + SYNC_SECONDS:
+    elif can_reschedule() and time.time() < wanted["at"] + SYNC_SECONDS:
         log.warning("%s. Waiting for that to arrive.", versions)
-        # Airflow starts a task that is no sensor again at once, whatever the date says.
+        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
         time.sleep(5)
-        raise AirflowRescheduleException(datetime.now(timezone.utc))
+        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
     else:
-        raise AirflowFailException(
-            f"{versions}, which has not reached it in {SYNC_SECONDS} s. Check how DAG files are "
-            "copied to the workers, and then use `kedro airflow-k8s runs retry`."
+        raise AirflowException(
+            f"{versions}, which has not reached it in {time.time() - wanted['at']:.0f} s. Once "
+            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
         )
 
 

@@ -48,16 +48,9 @@ def compile_dag(
                 pipeline = dag.text.header.pipeline
                 named = [] if pipeline == DEFAULT_PIPELINE else ["-p", pipeline]
                 named += ["-e", invocation.env] if invocation.env else []
-                command = [
-                    "kedro",
-                    "airflow-k8s",
-                    *named,
-                    "code",
-                    "upload",
-                    "-d",
-                    dag.text.header.dag_id,
-                ]
-                notice(f"It needs its code in the store: {shlex.join(command)}")
+                own_id = dag.text.header.dag_id
+                command = shlex.join([*named, "code", "upload", "-d", own_id])
+                notice(f"It needs its code in the store: kedro airflow-k8s {command}")
         elif same_but_for_commit((read_file(url) or b"").decode(errors="replace"), dag.text.source):
             say(f"{without_login(url)} is up to date")
         else:

@@ -100,6 +100,8 @@ def init(
         steps.append(f"# The store needs {' and '.join(stores)}: install that {where}.")
     steps += [*choices.platform.steps, "kedro airflow-k8s plan", *choices.platform.first_run]
     for step in steps:
+        if storage and " runs start" in step:
+            say("  kedro airflow-k8s code upload")
         say(f"  {step}")
 
 

@@ -57,3 +57,11 @@ except ImportError:
 def inlets_are_safe() -> bool:
     """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
     return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
+
+
+def can_reschedule() -> bool:
+    """Whether a task that is no sensor may ask to be started again.
+
+    Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
+    """
+    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")

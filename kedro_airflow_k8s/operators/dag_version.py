@@ -5,13 +5,14 @@ Each worker parses its own copy, and on a managed Airflow copies arrive late.
 
 import os
 import time
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 from kedro_airflow_k8s.contract.names import CONF_JOB, JOB_DAG, plan_part
 from kedro_airflow_k8s.operators.compat import (
-    AirflowFailException,
+    AirflowException,
     AirflowRescheduleException,
     Context,
+    can_reschedule,
 )
 
 SYNC_SECONDS = 300
@@ -27,13 +28,13 @@ def require_uploaded_version(content_hash: str, context: Context) -> None:
     was_replaced = own == wanted["replaced"] and not run.clear_number
     if not was_replaced and os.path.getmtime(context["dag"].fileloc) > wanted["at"]:
         log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
-    elif time.time() < wanted["at"] + SYNC_SECONDS:
+    elif can_reschedule() and time.time() < wanted["at"] + SYNC_SECONDS:
         log.warning("%s. Waiting for that to arrive.", versions)
-        # Airflow starts a task that is no sensor again at once, whatever the date says.
+        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
         time.sleep(5)
-        raise AirflowRescheduleException(datetime.now(timezone.utc))
+        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
     else:
-        raise AirflowFailException(
-            f"{versions}, which has not reached it in {SYNC_SECONDS} s. Check how DAG files are "
-            "copied to the workers, and then use `kedro airflow-k8s runs retry`."
+        raise AirflowException(
+            f"{versions}, which has not reached it in {time.time() - wanted['at']:.0f} s. Once "
+            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
         )

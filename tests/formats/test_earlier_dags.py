@@ -60,8 +60,9 @@ def comparable(value, key=""):
     if key in ("args", "arguments") and '{"format"' in value[-1]:
         payload = asdict(decode(value[-1:]))
         # These differ on purpose. The check's ingredients are those of savepoints' format 2.
-        for field in ("node_hashes", "tasks", "tidy"):
+        for field in ("node_hashes", "wiring_hashes", "code", "tasks", "tidy"):
             del payload["project"][field]
+        del payload["run"]["commit"]
         for field in ("imports", "sweeps", "last", "packed"):
             payload["task"].pop(field, None)
         for task in payload["task"].get("checks", {}).values():

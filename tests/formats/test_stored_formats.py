@@ -14,6 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from kedro_airflow_k8s.contract.names import store_folder
+from kedro_airflow_k8s.contract.payload import CodeSpec, Payload, ProjectSpec, RunSpec, TaskSpec
+from kedro_airflow_k8s.remote.shipping import CodeStore
 from kedro_airflow_k8s.runtime.handoffs import read_value
 from kedro_airflow_k8s.runtime.payloads import decode
 from kedro_airflow_k8s.runtime.store import RunStore
@@ -81,6 +84,21 @@ def test_the_listed_parts_of_an_earlier_try_are_dropped(tmp_path):
     store.replace_parts("report", {"data/report/same"})
 
     assert {file.name for file in folder.iterdir()} == {"same", "other"}
+
+
+def test_shipped_code_is_run_and_the_records_that_name_it_are_read(make_project, tmp_path):
+    url = str(shutil.copytree(V1.with_name("v2") / "shipped", tmp_path / "store"))
+    store, folder = CodeStore(url, "tiny", 0, None, "here"), store_folder("tiny")
+    (archive,) = store.archives()
+    task = {"id": "first", "nodes": ["first"]}
+    project = ProjectSpec("local", "__default__", store=url, code=CodeSpec("0" * 64))
+    payload = Payload(project, TaskSpec(**task), RunSpec(folder, "run"))
+    image, env = make_project("pipeline = Pipeline([])"), {"TMPDIR": tmp_path}
+
+    said = image.module("kedro_airflow_k8s.runtime", *payload.arguments(), env=env).stdout
+
+    assert f"code {archive[:12]} of commit 5a72918" in said and "First: A one" in said
+    assert store.expired() == set()
 
 
 @pytest.mark.slow

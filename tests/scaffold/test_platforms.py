@@ -65,6 +65,7 @@ def test_a_store_replaces_the_volume_and_the_image_can_open_it(commands, new_pro
     written = settings_of(project)["run_config"]
     assert written["storage"] == {"url": "s3://bucket/runs"}
     assert written["volume"] == {"disabled": True}
+    assert (written["code"], written["image_check"]) == ({"ship": True}, "fail")
     assert " -r requirements.txt s3fs\n" in project.read("Dockerfile")
 
     project.configure(caching={"url": "gs://bucket/savepoints"})
@@ -105,6 +106,7 @@ def test_a_platforms_settings_compile_and_its_steps_are_commands(commands, new_p
     commands(project, "compile", "--strict")
     steps = [line for line in said.splitlines() if line.startswith("  kedro airflow-k8s ")]
     assert len(steps) > 2
+    assert ("code upload" in said) == (name == "astro")
     for step in steps:
         parse(airflow_k8s, shlex.split(step.partition("|")[0])[2:])
 

@@ -59,5 +59,8 @@ def test_a_run_may_name_a_hash_and_nothing_else_and_an_older_file_does_not_run_i
     assert good == f"runs {'a' * 64}"
     assert all("kedro_code must be the SHA-256 of an archive" in each for each in refused)
     assert same.strip() == later.strip() == "runs"
-    assert waits.strip() == waits_too.strip() == "AirflowRescheduleException"
-    assert gives_up.startswith(f"AirflowFailException This worker has version {own} of the DAG")
+    fails = f"AirflowException This worker has version {own} of the DAG"
+    is_early = any_airflow.major == 3 and any_airflow.oldest
+    expected = fails if is_early else "AirflowRescheduleException"
+    assert waits.startswith(expected) and waits_too.startswith(expected)
+    assert gives_up.startswith(fails)

@@ -47,7 +47,7 @@ WITH_A_UDF = """
     def tell(labels):
         print("Labels:", sorted({row.label for row in labels.collect()}), flush=True)
 
-    pipeline = Pipeline([node(make, None, "labels", name="make"), node(tell, "labels", None, name="tell")])
+    pipeline = Pipeline([node(make, None, "labels"), node(tell, "labels", None)])
 """
 
 
@@ -122,9 +122,8 @@ def test_edits_take_effect_with_the_image_unchanged(server, cluster, s3_server, 
     earlier = dag.read_bytes()
     held = live.job(dag_id="edits", parameter_values={"word": "hold"})
     held.run(sync=False)
-    wait_until(
-        lambda: "First: C" in cluster.kubectl("logs", "-l", "task_id=first").stdout, "a node"
-    )
+    pod = live.running_pod("task_id=first")["metadata"]["name"]
+    wait_until(lambda: "First: C" in cluster.kubectl("logs", pod).stdout, "the first node")
     project.edit(SOURCE, "Second: fixed", "Second: later")
     live.cli("upload-pipeline")
     live.release("task_id=first")
@@ -173,11 +172,10 @@ def test_a_stale_image_and_a_stale_dag_file_are_not_run_silently(server, cluster
     api.trigger("stale", "waits", api.http.now(), conf)
     job = live.get("stale", "waits")
     logs = server.home / "logs/dag_id=stale/run_id=waits"
-    waiting = lambda: any("Waiting for that" in f.read_text() for f in logs.rglob("*.log"))  # noqa: E731
-    wait_until(waiting, "the task to wait")
+    wait_until(lambda: any("Waiting for" in f.read_text() for f in logs.rglob("*.log")), "a wait")
     assert not cluster.names("pods")
     dag.write_text(newer)
-    assert ending(job) == "success"
+    assert ending(job) == "success", [f.read_text()[-5000:] for f in logs.rglob("*.log")]
     assert printed(job)[0] == "First: B one"
     assert not any("Warning: The image" in line for _, line in job.logs())
 

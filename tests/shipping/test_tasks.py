@@ -42,7 +42,7 @@ def test_edits_take_effect_in_an_image_that_holds_no_project(shipping, project):
     project.write("src/tiny/letters.py", "LETTER = 'B'")
     project.edit(SOURCE, '"First: A"', '"First:", __import__("tiny.letters").letters.LETTER')
     project.write("conf/base/parameters.yml", {"word": "two"})
-    assert "Warning" not in shipping.upload().output
+    assert "image" not in shipping.upload().output.replace(str(shipping.store), "")
 
     output = shipping.task("first").output
 
