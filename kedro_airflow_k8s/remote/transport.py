@@ -290,7 +290,7 @@ def poll(
         if left <= 0 and down_since is None:
             return
         time.sleep(max(0, min(pause, left)))
-        pause = min(pause * 1.3, longest_pause)
+        pause = min(pause * 1.1, longest_pause)
 
 
 def _fields(answer: httpx.Response) -> Fields:

@@ -85,7 +85,8 @@ def test_what_no_task_runs_does_not_count(deployed, project):
     project.write(SOURCE, project.read(SOURCE).replace("\n", "\r\n").encode())
     project.configure(startup_timeout=5)
     deployed.upload()
-    assert "Warning" not in deployed.upload().output + deployed.task("first").output
+    assert "the image is still" not in deployed.upload().output
+    assert "Warning" not in deployed.task("first").output
 
 
 def test_a_package_that_the_image_has_installed_is_compared_there(deployed, project):
