@@ -69,8 +69,9 @@ class Compiler:
             )
         if on_cluster:
             project, packed = self.project, settings.spark.runs_in == "outside"
-            with reading_code():
-                shipped = CodeFiles(project, snapshot.graph).shipped if settings.code.ship else None
+            shipped = (
+                ship(CodeFiles(project, snapshot.graph), ()).files if settings.code.ship else None
+            )
             faults = ImageFaults(
                 missing_configuration(project, snapshot, packed, shipped),
                 tuple(missing_inputs(project, snapshot.graph, shipped)),

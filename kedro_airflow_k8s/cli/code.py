@@ -31,12 +31,13 @@ def list_files(invocation: Invocation, as_json: bool) -> None:
     """List the files that would be shipped. Nothing is uploaded."""
     shipped = invocation.compiler.pack(invocation.pipeline)
     warn(shipped.warnings)
+    _say_what_is_kept_back(shipped)
     sizes = {name: len(content) for name, content in shipped.files.items()}
     if as_json:
         files = [{"path": name, "bytes": size} for name, size in sizes.items()]
         say_json({"archive": shipped.hash, "files": files})
         return
-    say_table(("File", "Size"), ((name, decimal(size)) for name, size in sizes.items()))
+    say_table(("File", "Size"), ((click.format_filename(n), decimal(s)) for n, s in sizes.items()))
     say(f"{len(sizes)} files, {decimal(sum(sizes.values()))}. The archive is {shipped.hash}.")
 
 
@@ -107,7 +108,16 @@ def warn_of_an_unchanged_image(dag: Compiled, dag_folder: str) -> None:
         )
 
 
+def _say_what_is_kept_back(shipped: ShippedCode) -> None:
+    if shipped.kept_back:
+        notice(
+            f"Not shipped, as possible secrets: {some(shipped.kept_back)}. Tasks get the image's "
+            "copies, so an edit to them needs a new image. Rename a file that holds no secret."
+        )
+
+
 def _shipment(invocation: Invocation, shipped: ShippedCode, store: CodeStore) -> Shipment:
+    _say_what_is_kept_back(shipped)
     return Shipment(
         store, RunCode(shipped.hash, invocation.compiler.project.commit), shipped.content
     )

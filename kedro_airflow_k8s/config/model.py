@@ -38,6 +38,7 @@ from kedro_airflow_k8s.config.values import (
     DnsName,
     EnvName,
     Image,
+    PackageName,
     Section,
     StoreUrl,
     Text,
@@ -90,9 +91,9 @@ class Code(Section):
 
     ship: bool = False
     """Upload the code to `storage.url`, and run that in place of the image's."""
-    ignore_requirements: list[str] = Field(default_factory=list)
+    ignore_requirements: list[PackageName] = Field(default_factory=list)
     """Packages among the project's requirements that the image need not have."""
-    keep_days: NonNegativeInt = 30
+    keep_days: Annotated[NonNegativeInt, Field(le=1_000_000)] = 30
     """Days that an archive is kept after it was uploaded, or replaced in the DAG."""
 
 

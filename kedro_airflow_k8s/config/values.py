@@ -117,6 +117,9 @@ AirflowId = Annotated[
         r"(?!.*\.\.)[\w][\w.-]{0,249}", "a legal Airflow id: use up to 250 letters, digits, - _ ."
     ),
 ]
+PackageName = Annotated[
+    str, matching(r"[\w.-]+", "a package's name: leave out versions and extras")
+]
 AbsolutePath = Annotated[
     str, matching(r"/.*", "an absolute path"), AfterValidator(lambda path: path.rstrip("/") or "/")
 ]

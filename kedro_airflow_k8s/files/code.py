@@ -8,20 +8,17 @@ from pathlib import Path, PurePosixPath
 
 from kedro_airflow_k8s.files.image import KEY_FILES
 
-_LITTER: tuple[str, ...] = (
-    ".*",
-    "*~",
-    "__pycache__",
-    "*.pyc",
-    "*.egg-info",
-    "*.log",
-    "node_modules",
-)
+_LITTER: tuple[str, ...] = (".*", "*~", "*.bak", "*.orig", "*.rej", "thumbs.db", "*.log")
+_LITTER += ("__pycache__", "*.pyc", "*.egg-info", "node_modules")
 # Tasks never read the plugin's settings, which may hold headers for Airflow.
 _LITTER += ("airflow-k8s*.y*ml", "schema.airflow-k8s.json")
-# The first keeps a folder that code writes to, and the second turns Kedro's telemetry off.
-_USEFUL = (".gitkeep", ".telemetry")
-_SECRETS = ("*credentials*", *KEY_FILES)
+# These keep a folder that code writes to, or turn Kedro's telemetry off.
+_USEFUL = (".gitignore", ".gitkeep", ".keep", ".telemetry")
+_WRITTEN_BY_A_BUILD = "_version.py"
+_SECRETS: tuple[str, ...] = ("*credentials*", *KEY_FILES, "*.jks", "*.ppk")
+_SECRETS += ("*.tfstate*", "*.tfvars", "kubeconfig", ".docker", ".gnupg", ".kube")
+PROGRAMS = (".py", ".sql", ".hql", ".R", ".r", ".scala")
+"""The endings of files that are code whatever else their names say."""
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
@@ -35,7 +32,7 @@ def is_litter(path: Path) -> bool:
 
 def is_named_like_a_secret(path: str) -> bool:
     parts = PurePosixPath(path).parts
-    return not path.endswith(".py") and any(_like(part, _SECRETS) for part in parts)
+    return not path.endswith(PROGRAMS) and any(_like(part, _SECRETS) for part in parts)
 
 
 def files_at(path: Path) -> Iterator[Path]:
@@ -53,7 +50,7 @@ def files_at(path: Path) -> Iterator[Path]:
 def content_labels(root: Path, files: Iterable[Path]) -> dict[str, Path]:
     """The files, each under a text that changes with its content and its path from `root`."""
     labels = {}
-    for file in (file for file in files if file.name not in _USEFUL):
+    for file in (file for file in files if file.name not in (*_USEFUL, _WRITTEN_BY_A_BUILD)):
         # Git may have checked the same commit out with other line ends.
         content = hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n"))
         labels[f"{file.relative_to(root).as_posix()} {content.hexdigest()}"] = file

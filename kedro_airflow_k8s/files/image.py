@@ -4,10 +4,11 @@ Libraries for .gitignore do not fit: Docker anchors every pattern at the project
 `!` bring back a file from a folder that is left out.
 """
 
+import copy
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,16 @@ class ImageFiles:
     def may_hold(self, path: str) -> bool:
         """Whether the rules let in the file, or anything below the folder."""
         return self.allows(path) or any(_may_keep_below(rule, f"{path}/") for rule in self._rules)
+
+    def letting_in(self, folders: Collection[str]) -> "ImageFiles":
+        """The same without the rules that leave out any of these folders as a whole."""
+        wider = copy.copy(self)
+        wider._rules = [
+            rule
+            for rule in self._rules
+            if rule.keeps or not any(map(rule.pattern.fullmatch, folders))
+        ]
+        return wider
 
     def listed(self, folder: str = "") -> Iterator[str]:
         """The paths below a folder. A folder's ends in `/`, and links are not followed."""

@@ -34,6 +34,7 @@ def _configuration(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
             f"Compiling read {some(missing.files)}, which tasks will not have, so they get other "
             f"values of {some(missing.differences)}, or none. Move these to an environment that "
             "is deployed, compile for such a one with --env, or let the files in by .dockerignore."
+            + (" Shipped code never has conf/local or credentials." if settings.code.ship else "")
         )
     else:
         yield Finding(

@@ -9,19 +9,22 @@ from pathlib import Path
 from kedro.framework.project import settings
 
 from kedro_airflow_k8s.contract.header import FIRST_LINE
-from kedro_airflow_k8s.contract.names import name_hashes
+from kedro_airflow_k8s.contract.names import base_name, name_hashes
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.files.code import (
+    PROGRAMS,
     content_labels,
     files_at,
     is_litter,
     is_named_like_a_secret,
 )
 from kedro_airflow_k8s.files.image import ImageFiles
+from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec
 from kedro_airflow_k8s.project.image import (
     PRIVATE_ENV,
     credentials_patterns,
+    ignored_by_git,
     image_of,
     is_in_project,
     pattern_of,
@@ -33,7 +36,9 @@ from kedro_airflow_k8s.project.snapshot import Graph
 # What tools leave at the top of a project.
 _NOT_CODE = {DATA_FOLDER, "build", "dags", "dist", "htmlcov", "metastore_db", "spark-warehouse"}
 _NOT_CODE |= {"mlartifacts", "mlruns"}
-_CODE_SUFFIXES = (".py", ".sql", ".sh", ".j2", ".jinja", ".yml", ".yaml")
+_CODE_SUFFIXES = (*PROGRAMS, ".sh", ".j2", ".jinja", ".yml", ".yaml")
+# Every task hashes the inputs that count as code.
+_SMALL_INPUT = 1 << 20
 _IMPORTED = re.compile(rb"(?m)^[ \t]*(?:import|from) +(\w+)")
 _START_OF_A_PATH = re.compile(rb"""(?m)(?:["']|: +|- +|/ )(?:\./)?([\w.-]+)(?:["'/]|\r?$)""")
 
@@ -49,7 +54,14 @@ class CodeFiles:
         self._without_results = _without_results(graph, project.path)
         extras = (file for each in graph.datasets.values() for file in each.extra_files)
         self._named = [file for file in extras if file.place == "local"]
-        self._image = image_of(project, self._named)
+        read = {name for node in graph.nodes for name in node.inputs}
+        inputs = (graph.datasets[name] for name in read if base_name(name) not in graph.writers)
+        loaded = [file for dataset in inputs for file in dataset.files_to_load]
+        paths = filter(is_in_project, {str(file.path) for file in loaded})
+        self._inputs = sorted(path for path in paths if not is_within(path, DATA_FOLDER))
+        self.image = image_of(
+            project, [*self._named, *(f for f in loaded if f.path in self._inputs)]
+        )
         self.conf = relative_folder(project, project.conf_source)
         own = relative_folder(project, str(project.path / settings.CONF_SOURCE))
         self._confs = sorted(filter(None, {self.conf, own}))
@@ -66,18 +78,29 @@ class CodeFiles:
 
     @property
     def shipped(self) -> Names:
-        """Also the list's other files, except data, results and what tools leave behind."""
+        """Also the list's other files, except data, results and what tools leave behind.
+
+        A file that git ignores goes in only if the code or a dataset may mean it.
+        """
         others = filter(self._without_results.allows, self._in(self._tops))
-        return sorted(name for name in {*self.essential, *others} if not self.is_private(name))
+        wanted = (n for n in others if is_within(n, *self._mentioned) or not self._is_ignored(n))
+        inputs = (name for path in self._inputs for name in self._at(path))
+        names = {*self.essential, *wanted, *filter(self._rules.allows, inputs)}
+        return sorted(name for name in names if not self.is_private(name))
 
     @property
     def only_in_the_image(self) -> Names:
         """The list's data, private settings and credentials, which are never shipped."""
-        data = self._in([DATA_FOLDER])
-        others = (
-            name for name in self._in(self._tops) if self.is_private(name) or self.is_secret(name)
-        )
-        return sorted({*data, *others})
+        others = filter(self.image.holds, self._in(self._tops))
+        kept_back = (name for name in others if self.is_private(name) or self.is_secret(name))
+        return sorted({*self.in_the_image(DATA_FOLDER), *kept_back})
+
+    def in_the_image(self, path: str) -> Names:
+        """Every file that the image has at this path, be it code or not."""
+        is_folder = (self.project.path / path).is_dir()
+        names = self.image.listed(f"{path}/") if is_folder else [path]
+        files = (n for n in names if "/__pycache__/" not in n and (self.project.path / n).is_file())
+        return list(filter(self.image.holds, files))
 
     def is_credentials_file(self, name: str) -> bool:
         """Whether Kedro reads credentials from it."""
@@ -86,8 +109,12 @@ class CodeFiles:
     def is_secret(self, name: str) -> bool:
         """Whether the name of the file, or of the one that it links to, marks it as a secret."""
         target, project = (self.project.path / name).resolve(), self.project.path
-        real = target.relative_to(project).as_posix() if project in target.parents else target.name
-        return any(is_named_like_a_secret(n) or self.is_credentials_file(n) for n in {name, real})
+        shared = next(filter(project.is_relative_to, target.parents), target.anchor)
+        real = target.relative_to(shared)
+        return ".git" in real.parts or any(
+            is_named_like_a_secret(n) or self.is_credentials_file(n)
+            for n in {name, real.as_posix()}
+        )
 
     def is_private(self, name: str) -> bool:
         """Whether it is one person's settings, in conf/local."""
@@ -100,7 +127,7 @@ class CodeFiles:
         def hashes(part: dict[str, Names]) -> dict[str, str]:
             found, top = {}, self.project.path
             for root, names in part.items():
-                own = (n for n in names if not (self.is_private(n) and not self._image.holds(n)))
+                own = (n for n in names if not (self.is_private(n) and not self.image.holds(n)))
                 own = (n for n in own if not is_named_like_a_secret(n))
                 files = (top / n for n in own if not self.is_credentials_file(n))
                 found[root] = name_hashes(content_labels(top / root, files))
@@ -108,8 +135,10 @@ class CodeFiles:
             envs = [root for root in self._configuration if not self.is_private(root)]
             return {root: each for root, each in found.items() if each or root in envs}
 
+        inputs = (name for name in self._inputs if self._holds(name) and not self._is_ignored(name))
+        inputs = (n for n in inputs if (self.project.path / n).stat().st_size <= _SMALL_INPUT)
         return CodeSpec(
-            source=hashes(self._source | self._named_files),
+            source=hashes(self._source | self._named_files | {n: [n] for n in inputs}),
             configuration=hashes(self._configuration),
             credentials=self.credentials,
             must_match=must_match,
@@ -131,27 +160,48 @@ class CodeFiles:
         folders = {env: f"{self.conf}/{env}".removeprefix("./") for env in envs}
         private = folders.pop(PRIVATE_ENV, None)
         found = self._in_the_list({folder: self._at(folder) for folder in folders.values()})
-        if private and (own := list(filter(self._image.allows, self._at(private)))):
+        if private and (own := list(filter(self.image.allows, self._at(private)))):
             found[private] = own
         return found
 
     @cached_property
-    def _named_files(self) -> dict[str, Names]:
-        """The files outside those folders that a dataset names, and code that their text names."""
+    def _known(self) -> set[str]:
         parts = (self._source, self._configuration)
-        known = {name for part in parts for names in part.values() for name in names}
+        return {name for part in parts for names in part.values() for name in names}
+
+    @cached_property
+    def _mentioned(self) -> Names:
+        """The files and folders at the top whose names are in the source or the configuration."""
         words = set[str]()
-        for name in (name for name in known if name.endswith(_CODE_SUFFIXES)):
+        for name in (name for name in self._known if name.endswith(_CODE_SUFFIXES)):
             text = (self.project.path / name).read_bytes()
             found = (*_IMPORTED.findall(text), *_START_OF_A_PATH.findall(text))
             words.update(word.decode() for word in found)
         words -= {"pyproject.toml", self.project.source_folder, *self._confs}
-        tops = [top for top in self._tops if {top, top.removesuffix(".py")} & words]
-        mentioned = filter(self._without_results.allows, self._in(tops))
+        return [top for top in self._tops if {top, top.removesuffix(".py")} & words]
+
+    @cached_property
+    def _named_files(self) -> dict[str, Names]:
+        """The files outside those folders that a dataset names, and code that their text names."""
+        mentioned = filter(self._without_results.allows, self._in(self._mentioned))
         paths = filter(is_in_project, (str(file.path) for file in self._named))
         named = self._in_the_list({p: [p] for p in paths if (self.project.path / p).is_file()})
         named |= {name: [name] for name in mentioned if name.endswith(_CODE_SUFFIXES)}
-        return {name: named[name] for name in sorted(named.keys() - known)}
+        return {name: named[name] for name in sorted(named.keys() - self._known)}
+
+    @cached_property
+    def _rules(self) -> ImageFiles:
+        """The list's rules. If the image has no source, without those that leave all of it out."""
+        files = (name for names in self._source.values() for name in names)
+        has_source = any(map(self.image.allows, files))
+        return self.image if has_source else self.image.letting_in(self._source)
+
+    @cached_property
+    def _ignored(self) -> Names:
+        return ignored_by_git(self.project)
+
+    def _is_ignored(self, name: str) -> bool:
+        return is_within(name, *self._ignored)
 
     @cached_property
     def _tops(self) -> Names:
@@ -160,25 +210,28 @@ class CodeFiles:
 
     def _in(self, paths: Iterable[str]) -> Iterator[str]:
         """The list's files at these paths, without compiled DAGs and the files beside them."""
-        for path in filter(self._image.may_hold, paths):
+        for path in filter(self._rules.may_hold, paths):
             if not (place := self.project.path / path).is_dir():
-                yield from [path] if self._holds(path) and not _is_a_dag(place) else []
+                yield from [path] if self._holds(path) and not is_a_dag(place) else []
             elif place.is_symlink():
                 yield from filter(self._holds, self._at(path))
-            elif not any(map(_is_a_dag, inner := sorted(place.iterdir()))):
+            elif not any(map(is_a_dag, inner := sorted(place.iterdir()))):
                 yield from self._in(f"{path}/{e.name}" for e in inner if not is_litter(e))
 
     def _holds(self, name: str) -> bool:
-        return (self.project.path / name).is_file() and self._image.holds(name)
+        return (self.project.path / name).is_file() and self._rules.holds(name)
 
     def _at(self, path: str) -> Names:
         top = self.project.path
         return [file.relative_to(top).as_posix() for file in files_at(top / path)]
 
     def _in_the_list(self, part: dict[str, Names]) -> dict[str, Names]:
-        kept = {root: list(filter(self._image.allows, names)) for root, names in part.items()}
+        kept = {root: list(filter(self.image.allows, names)) for root, names in part.items()}
+        if any(kept.values()):
+            return kept
         # An image that has nothing of a part gets it in another way, such as a wheel or an archive.
-        return kept if any(kept.values()) else part
+        wider = self.image.letting_in(part)
+        return {root: list(filter(wider.allows, names)) for root, names in part.items()}
 
 
 def _without_results(graph: Graph, project: Path) -> ImageFiles:
@@ -196,7 +249,7 @@ def _without_results(graph: Graph, project: Path) -> ImageFiles:
     return ImageFiles(project, "\n".join([*rules, *(f"!{each}" for each in sorted(inputs))]))
 
 
-def _is_a_dag(file: Path) -> bool:
+def is_a_dag(file: Path) -> bool:
     if file.suffix == ".py":
         with suppress(OSError), file.open("rb") as stream:
             return stream.readline().startswith(FIRST_LINE.encode())

@@ -156,3 +156,14 @@ def _git_ignores(project: Project, path: str) -> bool:
     with suppress(OSError):
         return subprocess.run(command, stderr=subprocess.DEVNULL, check=False).returncode == 0
     return False
+
+
+def ignored_by_git(project: Project) -> list[str]:
+    """The files and folders that git ignores, and that another checkout therefore lacks."""
+    command = ["git", "ls-files", "-oiz", "--exclude-standard", "--directory"]
+    with suppress(OSError):
+        listing = subprocess.run(command, cwd=project.path, capture_output=True, check=False).stdout
+        paths = [os.fsdecode(path).rstrip("/") for path in listing.split(b"\0") if path]
+        # A repository further up may ignore the whole project.
+        return [] if {".", "pyproject.toml"}.intersection(paths) else paths
+    return []

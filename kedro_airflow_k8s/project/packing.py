@@ -22,8 +22,11 @@ _REMEDY = (
     "List what tasks do not need in .dockerignore, and move data to data/ or to shared storage."
 )
 # A default could be a secret, unless it is empty.
-_ONLY_A_RESOLVER = re.compile(r"""\$\{[\w.]+:\s*[\w./-]+\s*(,\s*(null|""|'')?\s*)?\}""")
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[\w+/]{20}")
+_ONLY_A_RESOLVER = re.compile(
+    r"""\$\{(?!oc\.decode|oc\.create)[\w.]+:\s*[\w./-]+\s*(,\s*(null|""|'')?\s*)?\}"""
+)
+_PLAIN_CREDENTIALS = re.compile(r"(^|/)credentials([^/]*\.ya?ml$|/)")
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.){0,200}?[\w+/]{20}")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class ShippedCode:
     files: Mapping[str, bytes]
     """The project's files, by path."""
     description: Description
+    kept_back: list[str]
+    """Files of the list that only look like secrets, and that tasks take from the image."""
 
     @cached_property
     def content(self) -> bytes:
@@ -55,7 +60,8 @@ def ship(code: CodeFiles, ignored_requirements: Collection[str]) -> ShippedCode:
         names = code.shipped
         files = packable_files(code, names)
         requirements = declared_requirements(project, ignored_requirements)
-        keys = [n for n in names if n not in files and not code.is_secret(n)]
+        left_out = [name for name in names if name not in files]
+        keys = [name for name in left_out if not code.is_secret(name)]
     # Kedro refuses an environment that has no folder.
     for env in {project.base_env, project.default_env, project.env} if code.conf else ():
         files.setdefault(f"{code.conf}/{env}/.gitkeep".removeprefix("./"), b"")
@@ -66,7 +72,8 @@ def ship(code: CodeFiles, ignored_requirements: Collection[str]) -> ShippedCode:
         credentials=[*code.credentials, *map(as_pattern, keys)],
         requirements=requirements,
     )
-    return ShippedCode(dict(sorted(files.items())), description)
+    kept_back = [name for name in left_out if not _PLAIN_CREDENTIALS.search(name)]
+    return ShippedCode(dict(sorted(files.items())), description, kept_back)
 
 
 def packable_files(code: CodeFiles, names: Iterable[str]) -> dict[str, bytes]:
@@ -86,7 +93,9 @@ def packable_files(code: CodeFiles, names: Iterable[str]) -> dict[str, bytes]:
     for name in (name for name in sizes if not code.is_private(name)):
         file = project.path / name
         if not code.is_secret(name):
-            if not _PRIVATE_KEY.search(content := file.read_bytes()) or name.endswith(".py"):
+            content = file.read_bytes()
+            # Without its zeros, UTF-16 reads as ASCII.
+            if name.endswith(".py") or not _PRIVATE_KEY.search(content.replace(b"\0", b"")):
                 files[name] = content
         elif code.is_credentials_file(name) and (resolvers := _resolvers_only(file.read_bytes())):
             files[name] = resolvers

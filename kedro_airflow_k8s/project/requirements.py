@@ -16,7 +16,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
+_INCLUDE = re.compile(r"""(?:-r|--requirement)[ =]*["']?(.+?)["']?""")
 
 
 def requirements_file(project: Project) -> Path | None:
@@ -54,7 +54,7 @@ def _with_includes(file: Path, seen: set[Path]) -> Iterator[str]:
     content = file.read_bytes()
     # As pip does. PowerShell writes UTF-16.
     text = content.decode(
-        "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace"
     )
     for line in lines_of(text.replace("\r\n", "\n")):
         line = re.split(r"(?:^|\s)#|\s--?[a-zA-Z]", line.strip())[0].strip()

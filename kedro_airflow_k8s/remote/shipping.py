@@ -136,7 +136,7 @@ class CodeStore:
             record = json.loads(upload.read_file(url) or '{"archive": null, "replaced": {}}')
             recent = {k: at for k, at in record["replaced"].items() if at > self._oldest}
             return record["archive"], recent
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise PluginError(f"{url} is damaged. Delete it, and deploy the DAG again.") from None
 
     def _hash_in_the_dag_folder(self) -> str | None:

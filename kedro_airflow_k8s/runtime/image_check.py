@@ -11,7 +11,7 @@ from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, OTHER_CODE, not_am
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.code import content_labels, files_at, is_named_like_a_secret
-from kedro_airflow_k8s.files.image import ImageFiles
+from kedro_airflow_k8s.files.image import ImageFiles, ignore_file
 
 _HASH_LENGTH = 8
 
@@ -42,6 +42,10 @@ def _differences(code: CodeSpec, project: Path) -> Iterator[str]:
     for root, hashes in (code.source | code.configuration).items():
         place, is_whole = project / root, True
         if root in code.source and not place.exists():
+            stem = root.removesuffix(".py")
+            if (project / stem).is_dir() or (project / f"{stem}.py").exists():
+                yield root  # a module has become a package, or the reverse
+                continue
             # A wheel need not hold every file. Without one, reading a file fails by itself.
             if not (installed := _installed(place.name.removesuffix(".py"))):
                 continue
@@ -55,6 +59,11 @@ def _differences(code: CodeSpec, project: Path) -> Iterator[str]:
         is_whole &= len(own) == len(names) and not _is_mounted(place, project)
         labels = content_labels(place, filter(lambda file: os.access(file, os.R_OK), own))
         changed = [names[labels[label]] for label in not_among(labels, hashes)]
+        if changed and len(labels) - len(changed) == len(hashes) // _HASH_LENGTH:
+            # A further file that .dockerignore leaves out was made by the build.
+            rules = ignore_file(project)
+            copied = ImageFiles(project, rules.read_text("utf-8", "replace") if rules else "")
+            changed = [name for name in changed if copied.allows(name) or not copied.allows(root)]
         lacks_files = is_whole and len(labels) < len(hashes) // _HASH_LENGTH
         yield from changed or [root] * lacks_files
 

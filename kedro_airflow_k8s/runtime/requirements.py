@@ -7,6 +7,8 @@ from importlib import metadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from kedro_airflow_k8s.errors import PluginError
+
 
 def unmet_requirements(requirements: Iterable[str]) -> list[str]:
     """Each in words, as in "pandas>=2.2 (it has 2.1.4)"."""
@@ -24,8 +26,11 @@ def in_words(unmet: list[str]) -> str:
 
 def _unmet(wanted: Requirement, extra: str, seen: set[tuple[str, str]]) -> Iterator[str]:
     """`extra` is that of the package which has this requirement."""
-    if wanted.marker and not wanted.marker.evaluate({"extra": extra}):
-        return
+    try:
+        if wanted.marker and not wanted.marker.evaluate({"extra": extra}):
+            return
+    except ValueError as error:
+        raise PluginError(f"Mend the marker of the requirement {wanted}: {error}") from None
     name, shown = canonicalize_name(wanted.name), str(wanted).partition(";")[0]
     try:
         version = metadata.version(name)

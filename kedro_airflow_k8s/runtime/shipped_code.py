@@ -19,7 +19,7 @@ from pathlib import Path
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, Description, archive_hash, code_folder, unpack
-from kedro_airflow_k8s.files.code import is_named_like_a_secret
+from kedro_airflow_k8s.files.code import PROGRAMS, is_named_like_a_secret
 from kedro_airflow_k8s.files.image import ImageFiles
 from kedro_airflow_k8s.files.urls import read_file, use_credentials
 from kedro_airflow_k8s.runtime.given_credentials import mounted_credentials
@@ -138,6 +138,9 @@ def _install(shipped: Shipped, content: bytes, in_a_pod: bool) -> Description:
         elif shipped.volume:
             _link(folder / _DATA, Path(shipped.volume))
         (folder / _DATA).mkdir(exist_ok=True)
+        for empty in _empty_folders_in(image) if in_a_pod else ():
+            if not os.path.lexists(folder / empty.name):
+                (folder / empty.name).mkdir()
         for mount in _mounts_in(image) if in_a_pod else ():
             if folder not in (mount, *mount.parents) and mount not in folder.parents:
                 _link(folder / mount.relative_to(image), mount)
@@ -168,13 +171,19 @@ def _credentials_in(image: Path, described: Description) -> Iterator[str]:
     named = (path for rule in described.credentials if "*" not in rule for path in [image / rule])
     for path in sorted({*image.iterdir(), *inner, *named}):
         name = path.relative_to(image).as_posix()
-        is_code = path.suffix in (".py", ".pyc") or (path.is_dir() and path.name[0] != ".")
+        is_code = path.suffix in (*PROGRAMS, ".pyc") or (path.is_dir() and path.name[0] != ".")
         if (
             not is_code
             and path.exists()
             and (is_named_like_a_secret(name) or not others.allows(name))
         ):
             yield name
+
+
+def _empty_folders_in(image: Path) -> Iterator[Path]:
+    """Those that a Dockerfile makes at the top, for code to write to."""
+    folders = (each for each in image.iterdir() if os.path.isdir(each) and os.access(each, os.R_OK))
+    return (folder for folder in folders if not any(folder.iterdir()))
 
 
 def _mounts_in(image: Path) -> list[Path]:
@@ -197,9 +206,11 @@ def _import_from(folder: Path, image: Path, described: Description) -> None:
 
     source = Path(os.path.normpath(folder / described.source))
     package = source.joinpath(*described.package.split("."))
-    if not (package / "__init__.py").exists():
-        # Otherwise Python would prefer an installed copy, or mix the two.
-        (package / "__init__.py").touch()
+    others = {file.parent for file in source.glob("*/*.py")} if source != folder else set()
+    for marker in (each / "__init__.py" for each in {package, *others} if not each.is_symlink()):
+        # Without one, Python would prefer an installed copy, or mix the two.
+        if not marker.exists():
+            marker.touch()
     sys.path[:] = dict.fromkeys([str(source), *map(moved, sys.path)])
     inherited = map(moved, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     editable = (entry for entry in sys.path if Path(entry).is_relative_to(folder))

@@ -14,14 +14,20 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, digest
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.code import files_at
-from kedro_airflow_k8s.files.inspection import file_checksum, is_within
-from kedro_airflow_k8s.project.code import CodeFiles
+from kedro_airflow_k8s.files.inspection import file_checksum
+from kedro_airflow_k8s.project.code import CodeFiles, is_a_dag
+from kedro_airflow_k8s.project.image import is_in_project
 from kedro_airflow_k8s.project.packing import reading_code
 
 BUILDER_VARIABLE = "KEDRO_AIRFLOW_K8S_BUILDER"
 _BUILDERS = ("docker", "podman", "buildah")
 _COMMAND = re.compile(r"# Build with: \w+ build (.*?) ?-t IMAGE \.\s*$")
 _COPY = re.compile(r"(?im)^\s*(?:COPY|ADD)\s+(?!.*--from=)(.*)$")
+_RUN = re.compile(r"(?im)^\s*(?:RUN|ENTRYPOINT)\s+(.*)$")
+_WORD = re.compile(r"[\w./*-]+")
+_LOCAL_PACKAGE = re.compile(
+    r"""(?m)(?:^|-e +|file:|path *= *["'])(\./[\w./-]+|\w[\w.-]*/[\w./-]*)"""
+)
 _DEPENDENCY_FILES = {"*requirements*", "*constraints*", "*.lock", "environment.y*ml"}
 _DEPENDENCY_FILES |= {"pyproject.toml", "setup.cfg", "setup.py"}
 _PLUGIN_PARTS = ("setup.cfg", "kedro_airflow_k8s", "templates")
@@ -84,26 +90,26 @@ def _options(recipe: str) -> list[str]:
 
 def _what_counts(code: CodeFiles, recipe: str, ships: bool) -> dict[str, Path]:
     """The files that the image depends on. Shipped code counts only where the build uses it."""
-    names = {*code.shipped, *code.only_in_the_image}
+    folder, shipped, lines = code.project.path, code.shipped, recipe.replace("\\\n", " ")
+    needs = [n for n in shipped if any(fnmatch(Path(n).name, each) for each in _DEPENDENCY_FILES)]
+    named = [word.strip('[],"') for line in _COPY.findall(lines) for word in line.split()[:-1]]
+    # Of a folder that is copied whole, the build uses only what a command or a requirement names.
+    named += _WORD.findall(" ".join(_RUN.findall(lines)))
+    for name in needs:
+        named += _LOCAL_PACKAGE.findall((folder / name).read_text("utf-8", "replace"))
+    patterns = set(filter(is_in_project, map(os.path.normpath, named)))
+    patterns -= {code.project.source_folder, code.conf, ".git"}
+    # A command's `*` may stand in any folder, and `**` would reach all.
+    patterns = {each for each in patterns if each.strip("*") and "**" not in each}
+    paths = {path.relative_to(folder).as_posix() for each in patterns for path in folder.glob(each)}
+    used = {
+        name for path in paths for name in code.in_the_image(path) if not is_a_dag(folder / name)
+    }
     if ships:
-        sources = {
-            os.path.normpath(word.strip('[],"'))
-            for line in _COPY.findall(recipe.replace("\\\n", " "))
-            for word in line.split()[:-1]
-        }
-        # Of a folder that is copied whole, the build uses at most what a command names.
-        commands = re.findall(r"(?im)^\s*(?:RUN|ENTRYPOINT)\s+(.*)$", recipe.replace("\\\n", " "))
-        words = {os.path.normpath(w) for each in commands for w in re.findall(r"[\w./-]+", each)}
-        used = (sources | words) - {".", code.project.source_folder, code.conf}
-        essential = set(code.essential) - {"pyproject.toml"}
-        names = set(code.only_in_the_image) | {
-            name
-            for name in code.shipped
-            if any(fnmatch(name.rpartition("/")[2], each) for each in _DEPENDENCY_FILES)
-            or any(fnmatch(name, each) for each in used)
-            or (name not in essential and (is_within(name, *used) or "requirements/" in name))
-        }
-    return {name: code.project.path / name for name in {*names, "Dockerfile"}}
+        used -= set(code.essential) - paths
+        shipped = [*needs, *(name for name in shipped if "requirements/" in name)]
+    names = {*shipped, *used, *code.only_in_the_image}
+    return {name: folder / name for name in {*names, "Dockerfile"}}
 
 
 def _other_contexts(options: list[str], folder: Path) -> dict[str, Path]:

@@ -17,7 +17,9 @@ from kedro_airflow_k8s.contract.names import base_name, digest
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER
 from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image import image_of
+from kedro_airflow_k8s.project.packing import ship
 from kedro_airflow_k8s.project.reader import Project
 
 # MLflow's local records hold absolute paths, which lead back to the real project.
@@ -95,7 +97,10 @@ class Scratch:
 
     @cached_property
     def _image(self) -> list[str]:
-        """The files that the image has. Docker copies links as they are, so some lead nowhere."""
+        """The files that a pod starts with: the image's, or shipped code and the image's data.
+
+        Docker copies links as they are, so some lead nowhere.
+        """
         project = self._project
         listed = set(image_of(project).listed())
 
@@ -104,7 +109,13 @@ class Scratch:
             relative = self._is_inner_link(path) and not path.readlink().is_absolute()
             return name in listed and (relative or not path.is_symlink())
 
-        return list(filter(is_there, self._all_files))
+        if not self._settings.code.ship:
+            return list(filter(is_there, self._all_files))
+        code = CodeFiles(project, self._plan.snapshot.graph)
+        own = {*ship(code, ()).files, *filter(is_there, code.only_in_the_image)}
+        own |= {f"{folder.as_posix()}/" for name in own for folder in Path(name).parents}
+        own |= {name for name in listed if name.startswith(f"{DATA_FOLDER}/") and is_there(name)}
+        return [name for name in self._all_files if name in own]
 
     @cached_property
     def _on_the_run_volume(self) -> list[str]:

@@ -165,12 +165,12 @@ def test_every_page_is_read_whatever_the_servers_cap():
 
 
 def test_a_wait_backs_off_and_outlasts_an_outage(pauses):
-    answers = [*[(200, RUN)] * 20, *[(502, ""), HANG_UP] * 10, (200, RUN | {"state": "success"})]
+    answers = [*[(200, RUN)] * 40, *[(502, ""), HANG_UP] * 10, (200, RUN | {"state": "success"})]
     notices = []
     with Scripted({GET_RUN: answers}) as server:
         get(server.url, notices.append).wait()
-    assert pauses[:19] == sorted(pauses[:19])
-    assert (pauses[0], pauses[18]) == (0.5, 10)
+    assert pauses[:39] == sorted(pauses[:39])
+    assert (pauses[0], pauses[38]) == (0.5, 10)
     assert notices == ["Airflow is not answering. Still trying.", "Airflow is answering again."]
 
 

@@ -10,6 +10,7 @@ import pytest
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import unpack
 from tests.shipping.deployed import SOURCE, listed
+from tests.support.processes import run
 from tests.support.project import Project
 
 SECRET = "lake: {password: hunter2}"
@@ -28,9 +29,15 @@ def test_no_secret_environment_or_data_goes_in_whatever_the_image_holds(shipping
         *("conf/base/db/credentials/main.yml", "src/tiny/.env", "src/tiny/tls.pem", "prod.env"),
         *(".env", ".git/config", ".venv/x.py", "py311/pyvenv.cfg", "py311/lib/x.py", "info.log"),
         *("conda/conda-meta/x", "data/01_raw/people.csv", "mlruns/0/meta.yaml", "out/report.txt"),
+        *("keystore.jks", "terraform.tfstate"),
     ):
         project.write(name, SECRET)
     project.write("account.json", KEY)
+    project.write("wide.json", KEY.replace("\\n", "\\r\\n").encode("utf-16"))
+    project.write("locked.txt", KEY.replace("\\n", "\nProc-Type: 4,ENCRYPTED\n\n"))
+    project.write("../home/.aws/config", SECRET)
+    (project.path / "conf/base/aws").symlink_to(project.path.parent / "home/.aws")
+    (project.path / "src/tiny/repository").symlink_to("../../.git")
     (project.path / "src/tiny/link.yml").symlink_to("../../conf/local/parameters_own.yml")
     (project.path / "src/tiny/other.yml").symlink_to("../../conf/prod/vault.yml")
     project.write(
@@ -72,6 +79,7 @@ def test_the_listed_files_are_those_uploaded_and_follow_dockerignore(shipping, p
         ("lake: {key: '${oc.env:KEY,hunter2}'}", False),
         ("lake: {key: '${oc.env:KEY}', secret: hunter2}", False),
         ("lake: {con: 'pg://me:hunter2@${oc.env:HOST}'}", False),
+        ("lake: {key: '${oc.decode:hunter2}'}", False),
         ("lake: [hunter2", False),
     ],
 )
@@ -83,6 +91,45 @@ def test_a_credentials_file_goes_in_only_if_it_holds_only_resolvers(
     shipping.upload()
     content = unpacked(shipping.archive).get("conf/base/credentials.yml", b"")
     assert (b"${oc.env:KEY}" in content, b"hunter2" in content) == (goes_in, False)
+
+
+def test_a_file_that_only_looks_like_a_secret_is_shipped_or_named(shipping, project):
+    for name in ("expired_credentials.sql", "credentials_risk/limits.txt", "public.pem"):
+        project.write(f"src/tiny/{name}", "")
+    project.write("conf/base/credentials.yml", SECRET)
+    project.write(".dockerignore", "")
+
+    said = shipping.upload().output
+
+    assert "src/tiny/expired_credentials.sql" in unpacked(shipping.archive)
+    assert "secrets: 'src/tiny/credentials_risk/limits.txt', 'src/tiny/public.pem'. Tasks" in said
+
+
+def test_an_image_of_requirements_alone_loses_no_code_and_other_rules_hold(commands, project):
+    for name in ("sql/q.sql", "conf/base/secrets.yml", "src/tiny/private.py"):
+        project.write(name, "a: 1")
+    project.write(".dockerignore", "*\n!requirements.txt\n**/secrets.yml\nsrc/tiny/private.py")
+    files = listed(commands, project)["files"]
+    assert {SOURCE, "conf/base/parameters.yml", "sql/q.sql"} <= files
+    assert not {"conf/base/secrets.yml", "src/tiny/private.py"} & files
+
+
+def test_what_git_ignores_is_shipped_only_if_a_task_may_need_it(commands, project):
+    run("git", "init", "-q", cwd=project.path)
+    project.write(".gitignore", "*.xml\n*.orig\n*.bin\n*_pb2.py\nsecrets.yml\nbuild/")
+    needed = {"models/weights.bin", "src/tiny/api_pb2.py", "build/lookup.txt"}
+    for name in needed:
+        project.write(name, "")
+    project.write("src/tiny/weights.py", "PATH = 'models/weights.bin'")
+    entry = {"type": "text.TextDataset", "filepath": "build/lookup.txt"}
+    project.write("conf/base/catalog.yml", {"lookup": entry})
+    project.edit(SOURCE, '"params:word"', '"lookup"')
+    before = listed(commands, project)
+
+    for name in ("coverage.xml", "secrets.yml", f"{SOURCE}.orig", "build/lib/x.py"):
+        project.write(name, SECRET)
+
+    assert needed <= before["files"] and listed(commands, project) == before
 
 
 def test_equal_files_give_one_archive_which_is_uploaded_once(shipping, project, commands, tmp_path):

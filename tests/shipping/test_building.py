@@ -12,6 +12,7 @@ RECIPE = """\
     # Build with: docker build --label team=data -t IMAGE .
     FROM scratch
     COPY requirements.txt setup/ /
+    COPY dist/*.whl .condarc /
     COPY . .
     ARG KEDRO_CONFIG_COMMIT_ID
     ENV KEDRO_CONFIG_COMMIT_ID=$KEDRO_CONFIG_COMMIT_ID
@@ -49,8 +50,11 @@ def machine(folder, registry):
 def test_an_image_is_built_and_pushed_only_when_what_it_depends_on_has_changed(
     shipping, project, registry, tmp_path
 ):
-    for name, text in {"Dockerfile": RECIPE, "requirements.txt": "", "setup/os.txt": ""}.items():
-        project.write(name, text)
+    project.write("Dockerfile", RECIPE)
+    project.write("requirements.txt", "./libs/own")
+    parts = ("setup/os.txt", "dist/lib.whl", ".condarc", "libs/own/own.py", "data/01_raw/z/.zarray")
+    for name in parts:
+        project.write(name, "")
     project.configure(image=f"{registry}/team/tiny:1")
     laptop, ci = machine(tmp_path / "laptop", registry), machine(tmp_path / "ci", registry)
     images = []
@@ -65,7 +69,7 @@ def test_an_image_is_built_and_pushed_only_when_what_it_depends_on_has_changed(
 
     assert builds()
     assert not any([builds(), builds(env=ci), builds(SOURCE), builds("sql/x.sql")])
-    assert all([builds("requirements.txt"), builds("setup/os.txt"), builds("data/01_raw/x.csv")])
+    assert all(map(builds, (*parts, "requirements.txt")))
     project.configure(code={"ship": False})
     assert [builds(), builds("info.log"), builds(SOURCE)] == [True, False, True]
 

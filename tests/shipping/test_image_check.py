@@ -15,6 +15,8 @@ def deployed(commands, project):
     project.write("sql/totals.sql", "select 1")
     project.write("conf/base/parameters_more.yml", {"more": 1})
     project.write("src/tiny/queries.py", "TOTALS = 'sql/totals.sql'")
+    project.write("src/helpers.py", "")
+    project.write(".dockerignore", "conf/local\nsrc/tiny/built.py")
     return Deployed(commands, project, image_check="fail")
 
 
@@ -62,6 +64,7 @@ def test_an_image_with_another_shape_fails_the_task_even_with_warn(
     ("name", "content", "named"),
     [
         ("sql/totals.sql", "select 2", "sql/totals.sql"),
+        ("src/helpers/__init__.py", "A = 1", "src/helpers"),
         ("src/tiny/prompt.md", "new", "src/tiny"),
         ("conf/base/parameters_new.yml", "new: 1", "conf/base"),
         ("conf/base/parameters_more.yml", None, "conf/base/parameters_more.yml"),
@@ -73,6 +76,17 @@ def test_a_changed_added_or_deleted_file_counts(deployed, project, name, content
     assert f"they differ in '{named}'." in deployed.failure("first")
 
 
+def test_a_small_input_outside_the_data_folder_counts(commands, project):
+    entry = {"type": "text.TextDataset", "filepath": "ref/lookup.txt"}
+    project.write("conf/base/catalog.yml", {"lookup": entry})
+    project.write("ref/lookup.txt", "old")
+    project.edit(SOURCE, '"params:word"', '"lookup"')
+    deployed = Deployed(commands, project, image_check="fail")
+    project.write("ref/lookup.txt", "new")
+    deployed.upload()
+    assert "they differ in 'ref/lookup.txt'." in deployed.failure("first")
+
+
 def test_what_no_task_runs_does_not_count(deployed, project):
     for name in (
         *("README.md", "plan.html", "scratch.py", "tests/test_x.py", "src/tests/test_y.py"),
@@ -81,7 +95,13 @@ def test_what_no_task_runs_does_not_count(deployed, project):
     ):
         deployed.image.write(name, "a: 1")
         project.write(name, "a: 2")
-    deployed.image.write("src/tiny.egg-info/PKG-INFO", "")
+    for made_by_the_build in (
+        "src/tiny.egg-info/PKG-INFO",
+        "src/tiny/_version.py",
+        "src/tiny/built.py",
+    ):
+        deployed.image.write(made_by_the_build, "")
+    project.write(f"{SOURCE}.orig", "")
     project.write(SOURCE, project.read(SOURCE).replace("\n", "\r\n").encode())
     project.configure(startup_timeout=5)
     deployed.upload()

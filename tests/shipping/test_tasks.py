@@ -13,7 +13,8 @@ LOOKS_AROUND = """
     from pathlib import Path
 
     def first(word):
-        found = [name for name in ("tiny.old", "gone", "top") if importlib.util.find_spec(name)]
+        names = ("tiny.old", "common.old", "gone", "top")
+        found = [name for name in names if importlib.util.find_spec(name)]
         print("Found:", found, Path("sql/old.sql").exists())
 """
 ONE_NODE = "pipeline = Pipeline([node(first, 'params:word', None, name='first')])"
@@ -53,8 +54,9 @@ def test_edits_take_effect_in_an_image_that_holds_no_project(shipping, project):
 @pytest.mark.parametrize("install", ["none", "path", "copy", "editable"])
 def test_what_was_deleted_is_gone_however_the_image_installed_it(shipping, project, install):
     image, env = shipping.image, {}
-    for name in ("src/tiny/old.py", "src/gone.py", "top.py", "sql/old.sql"):
+    for name in ("src/tiny/old.py", "src/gone.py", "top.py", "sql/old.sql", "site/common/old.py"):
         image.write(name, "")
+    project.write("src/common/kept.py", "")
     if install == "path":
         env["PYTHONPATH"] = "{image}/src:{image}"
     elif install == "copy":
@@ -107,6 +109,27 @@ def test_files_under_data_reach_the_next_task_and_the_results(shipping, project,
     shipping.task("second")
     assert [file.read_text() for file in shipping.store.glob("*/results/*/data/*/y.txt")] == ["one"]
     assert not list(shipping.store.glob("*/work/*"))
+
+
+def test_folders_that_nodes_write_to_are_there(shipping, project):
+    (shipping.image.path / "made").mkdir()
+    project.write("logs/.keep", "")
+    project.write("reports/.gitignore", "*")
+    writes = "[open(f'{name}/x', 'w') for name in ('made', 'logs', 'reports')]"
+    one_node(project, f"def first(word): {writes}")
+    shipping.upload()
+    assert shipping.task("first").ran == {"first"}
+
+
+@pytest.mark.slow
+def test_verify_gives_tasks_what_is_shipped(shipping, project):
+    project.write(".dockerignore", "*\n!requirements.txt")
+    project.cli("verify")
+    project.write(".dockerignore", "")
+    project.write("src/tiny/.schema.json", "{}")
+    project.edit(SOURCE, '"Second: A"', 'open("src/tiny/.schema.json").read()')
+    failed = project.cli("verify", check=False)
+    assert failed.returncode == 1 and ".schema.json" in failed.stdout + failed.stderr
 
 
 def test_the_shipped_logging_configuration_applies(shipping, project):
