@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "ad19884f2310c530.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "ff294312e13d1851.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "ad19884f2310c530.97a314e7c883.2e23"
+CONTENT_HASH = "ff294312e13d1851.97a314e7c883.2e23"
 
 
 def workflow():
@@ -953,24 +953,33 @@ def can_reschedule() -> bool:
 SYNC_SECONDS = 300
 
 
+def job_conf(context: Context) -> dict[str, Any]:
+    """What `run-once` and PipelineJob have noted in the run's conf."""
+    job = (getattr(context.get("dag_run"), "conf", None) or {}).get(CONF_JOB)
+    return job if isinstance(job, dict) else {}
+
+
 def require_uploaded_version(content_hash: str, context: Context) -> None:
     """Go on with the uploaded version or a later one. With an older one, start again or fail."""
-    run, own, log = context.get("dag_run"), plan_part(content_hash), context["task"].log
-    wanted = ((getattr(run, "conf", None) or {}).get(CONF_JOB) or {}).get(JOB_DAG)
-    if not wanted or wanted["plan"] == own:
-        return
-    versions = f"This worker has version {own} of the DAG file, and the run is for {wanted['plan']}"
-    was_replaced = own == wanted["replaced"] and not run.clear_number
-    if not was_replaced and os.path.getmtime(context["dag"].fileloc) > wanted["at"]:
+    own, log = plan_part(content_hash), context["task"].log
+    match job_conf(context).get(JOB_DAG):
+        case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
+            versions = f"This worker has version {own} of the DAG file, and the run is for {plan}"
+        case _:
+            return
+    may_wait = can_reschedule() and time.time() < at + SYNC_SECONDS
+    # The version before may arrive late, or be deployed again. Only waiting tells which it is.
+    may_be_late = may_wait and own == replaced and not context["dag_run"].clear_number
+    if not may_be_late and os.path.getmtime(context["dag"].fileloc) > at:
         log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
-    elif can_reschedule() and time.time() < wanted["at"] + SYNC_SECONDS:
+    elif may_wait:
         log.warning("%s. Waiting for that to arrive.", versions)
         # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
         time.sleep(5)
         raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
     else:
         raise AirflowException(
-            f"{versions}, which has not reached it in {time.time() - wanted['at']:.0f} s. Once "
+            f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
             "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
         )
 
@@ -1137,7 +1146,7 @@ class KedroProject:
                 f"In the run's conf, {CONF_CODE} must be the SHA-256 of an archive that was "
                 "uploaded for this DAG: 64 hexadecimal digits."
             )
-        return replace(run, code=chosen, commit=(conf.get(CONF_JOB) or {}).get(JOB_COMMIT, ""))
+        return replace(run, code=chosen, commit=str(job_conf(context).get(JOB_COMMIT, "")))
 
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""

@@ -1,7 +1,5 @@
 """`code list | upload | prune`, and what the deploying commands do about the project's code."""
 
-from contextlib import suppress
-
 import click
 from rich.filesize import decimal
 
@@ -13,7 +11,6 @@ from kedro_airflow_k8s.compiler import Compiled, dag_id
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.project.packing import ShippedCode
-from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.shipping import CodeStore, Shipment
 from kedro_airflow_k8s.runtime.run_code import RunCode
 
@@ -92,20 +89,6 @@ def prune_quietly(invocation: Invocation, shipment: Shipment | None) -> None:
             shipment.store.delete(shipment.store.unused(expired, invocation.connection.api))
     except PluginError as error:
         notice(f"Old archives of the code were not pruned. {error}")
-
-
-def warn_of_an_unchanged_image(dag: Compiled, dag_folder: str) -> None:
-    """Compare with the DAG file that this one replaces. Only a pod can see the image itself."""
-    if dag.code:
-        return
-    from kedro_airflow_k8s.views.deployed import read_deployed
-    from kedro_airflow_k8s.views.diff import unchanged_images
-
-    with suppress(PluginError):
-        source = upload.read_file(f"{dag_folder.rstrip('/')}/{dag.text.header.file_name}") or b""
-        warn(
-            unchanged_images(read_deployed(source.decode(errors="replace")).workflow, dag.workflow)
-        )
 
 
 def _say_what_is_kept_back(shipped: ShippedCode) -> None:

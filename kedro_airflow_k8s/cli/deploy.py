@@ -2,7 +2,7 @@
 
 import click
 
-from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of, warn_of_an_unchanged_image
+from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import (
     build_option,
@@ -13,6 +13,7 @@ from kedro_airflow_k8s.cli.options import (
     strict_option,
 )
 from kedro_airflow_k8s.cli.output import notice, say
+from kedro_airflow_k8s.cli.redeploying import warn_of_an_unchanged_image
 from kedro_airflow_k8s.compiler import Flags
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.upload import upload_dag, without_login

@@ -24,7 +24,6 @@ from kedro_airflow_k8s.cli.output import (
     say_table,
     warn,
 )
-from kedro_airflow_k8s.contract.names import CONF_CODE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.job import JobFailed, JobStatus, PipelineJob
 from kedro_airflow_k8s.remote.logs import Failure, other_code_warnings
@@ -161,7 +160,8 @@ def conclude(
         say_json(status_fields(job, status, failures))
     if status.run.state == "failed":
         retry = command_for(invocation, "retry", job)
-        fixed = "\nAdd --new-code to resume it with a fix." if CONF_CODE in status.run.conf else ""
+        ships = invocation.config.run_config.code.ship
+        fixed = "\nAdd --new-code to resume it with a fix." if ships else ""
         failed = JobFailed(job.job_id, job.url, failures)
         raise PluginError(f"{failed}\nTo resume it: {retry}{fixed}")
     if not status.run.finished:

@@ -3,7 +3,7 @@
 import click
 
 from kedro_airflow_k8s.cli.cache import check_run_options
-from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of, warn_of_an_unchanged_image
+from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import (
@@ -13,6 +13,10 @@ from kedro_airflow_k8s.cli.options import (
     output_option,
     project_options,
     strict_option,
+)
+from kedro_airflow_k8s.cli.redeploying import (
+    refuse_other_nodes_under_a_run,
+    warn_of_an_unchanged_image,
 )
 from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, DagFile
 
@@ -57,6 +61,7 @@ def run_once(
     check_run_options(dag.plan, dag.config.run_config, run.cache, run.to_outputs)
     invocation.connection.dag_folder = folder = output or dag.config.required("output", "--output")
     warn_of_an_unchanged_image(dag, folder)
+    refuse_other_nodes_under_a_run(invocation, dag, folder)
     shipment = shipment_of(invocation, dag, folder)
     job = run.job(
         invocation,

@@ -1,6 +1,7 @@
 """`runs`, and its commands `list | status | logs | cancel | retry`."""
 
 import json
+from dataclasses import replace
 from itertools import islice
 
 import click
@@ -24,7 +25,7 @@ from kedro_airflow_k8s.cli.run_display import (
 )
 from kedro_airflow_k8s.cli.runs_start import start
 from kedro_airflow_k8s.compiler import dag_id
-from kedro_airflow_k8s.contract.names import code_part
+from kedro_airflow_k8s.contract.names import CONF_CODE, code_part
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote.deployment import usable_dag
 from kedro_airflow_k8s.remote.job import PipelineJob
@@ -179,7 +180,8 @@ def _give_new_code(invocation: Invocation, job: PipelineJob) -> None:
             "take new code. Deploy it again, and retry without --new-code."
         )
     notice(shipment.upload())
-    shipment.store.choose(run, shipment.code, invocation.config.run_config.storage.keep_days)
+    replaces = str(run.conf.get(CONF_CODE) or served)
+    shipment.store.choose(run, replace(shipment.code, replaces=replaces))
 
 
 def _job(invocation: Invocation, dag_name: str | None, run_id: str | None) -> PipelineJob:

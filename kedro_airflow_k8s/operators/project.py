@@ -12,7 +12,6 @@ from jinja2 import Environment
 
 from kedro_airflow_k8s.contract.names import (
     CONF_CODE,
-    CONF_JOB,
     CONF_PARAMS,
     CONF_PREFIX,
     CONF_STORE,
@@ -39,7 +38,7 @@ from kedro_airflow_k8s.operators.compat import (
     Variable,
     mask_secret,
 )
-from kedro_airflow_k8s.operators.dag_version import require_uploaded_version
+from kedro_airflow_k8s.operators.dag_version import job_conf, require_uploaded_version
 
 AnyExtension = TypeVar("AnyExtension")
 
@@ -203,7 +202,7 @@ class KedroProject:
                 f"In the run's conf, {CONF_CODE} must be the SHA-256 of an archive that was "
                 "uploaded for this DAG: 64 hexadecimal digits."
             )
-        return replace(run, code=chosen, commit=(conf.get(CONF_JOB) or {}).get(JOB_COMMIT, ""))
+        return replace(run, code=chosen, commit=str(job_conf(context).get(JOB_COMMIT, "")))
 
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""

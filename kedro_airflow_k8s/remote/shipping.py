@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kedro_airflow_k8s.contract.header import read_header
-from kedro_airflow_k8s.contract.names import CONF_CODE, CONF_STORE, code_part, digest, store_folder
+from kedro_airflow_k8s.contract.names import CONF_CODE, code_part, digest, store_folder
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, code_folder
 from kedro_airflow_k8s.files.inspection import names_in
 from kedro_airflow_k8s.files.urls import file_system
 from kedro_airflow_k8s.remote import upload
-from kedro_airflow_k8s.runtime.run_code import RunCode, archives_of_run, choose_code
+from kedro_airflow_k8s.runtime.run_code import CHOSEN, USED, RunCode, archives_of_run
 from kedro_airflow_k8s.runtime.store import RunStore
 
 # `upload-pipeline` should not wait for an HTTP library.
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _DAY = 86400
-_ARCHIVE = re.compile(rf"([0-9a-f]{{64}}){re.escape(ENDING)}")
 
 
 @dataclass(frozen=True)
@@ -65,25 +64,19 @@ class CodeStore:
             record = {"format": FORMAT, "archive": archive, "replaced": replaced}
             upload.write_file(url, json.dumps(record).encode())
 
-    def choose(self, run: "Run", code: RunCode, keep_days: int) -> None:
+    def choose(self, run: "Run", code: RunCode) -> None:
         """Make it the code of the run's remaining tasks."""
-        choose_code(self._store_of(run), code, keep_days)
+        upload.write_file(f"{self._folder}/{CHOSEN}/{self._choice_of(run)}", code.encode())
 
     def archives(self) -> dict[str, float]:
         """When each archive was uploaded."""
-        found = {}
-        with upload.explaining("listed", self._folder), suppress(FileNotFoundError):
-            fs, path = file_system(self._folder)
-            fs.invalidate_cache()
-            for entry in fs.ls(path, detail=True):
-                if match := _ARCHIVE.fullmatch(entry["name"].rpartition("/")[2]):
-                    moment = entry.get("LastModified") or fs.modified(entry["name"])
-                    found[match[1]] = moment.timestamp()
-        return found
+        return _times(self._folder, ENDING)
 
     def expired(self) -> set[str]:
-        """The archives that were neither uploaded nor deployed within `keep_days`."""
+        """The archives that were not uploaded, deployed or run within `keep_days`."""
         old = {archive for archive, at in self.archives().items() if at < self._oldest}
+        used = _times(f"{self._folder}/{USED}") if old else {}
+        old -= {archive for archive, at in used.items() if at >= self._oldest}
         with upload.explaining("listed", self._folder):
             fs, path = file_system(self._folder)
             places = names_in(fs, f"{path}/deployed") if old else []
@@ -104,12 +97,15 @@ class CodeStore:
         with upload.explaining("listed", self.url):
             fs, path = file_system(f"{self.url.rstrip('/')}/{self._name}/work")
             stores = [RunStore(self.url, self._name, key) for key in names_in(fs, path)]
-        stores += [self._store_of(run) for run in runs if run.conf.get(CONF_STORE)]
+            fs, path = file_system(f"{self._folder}/{CHOSEN}")
+            choices = set(map(self._choice_of, runs)).intersection(names_in(fs, path))
+            named |= {RunCode.decode(fs.cat_file(f"{path}/{each}")).archive for each in choices}
         named = named.union(*map(archives_of_run, stores)) - {""}
         return {archive for archive in archives if not archive.startswith(tuple(named))}
 
     def delete(self, archives: set[str]) -> None:
-        for url in map(self.url_of, sorted(archives)):
+        marks = [f"{self._folder}/{USED}/{archive}" for archive in archives]
+        for url in (*map(self.url_of, sorted(archives)), *marks):
             with upload.explaining("deleted", url), suppress(FileNotFoundError):
                 fs, path = file_system(url)
                 fs.rm_file(path)
@@ -126,9 +122,8 @@ class CodeStore:
     def _oldest(self) -> float:
         return time.time() - self.keep_days * _DAY
 
-    def _store_of(self, run: "Run") -> RunStore:
-        key = store_folder(run.run_id, self.dag_id)
-        return RunStore(run.conf.get(CONF_STORE) or self.url, self._name, key)
+    def _choice_of(self, run: "Run") -> str:
+        return f"{store_folder(run.run_id, self.dag_id)}.json"
 
     def _deployed(self, url: str) -> tuple[str | None, dict[str, float]]:
         """A place's archive, and those that it replaced within `keep_days`."""
@@ -145,6 +140,19 @@ class CodeStore:
             with suppress(PluginError):
                 return read_header(source.decode(errors="replace")).hash
         return None
+
+
+def _times(folder: str, ending: str = "") -> dict[str, float]:
+    """When each file that is named by a SHA-256 was written."""
+    found, pattern = {}, re.compile(rf"([0-9a-f]{{64}}){re.escape(ending)}")
+    with upload.explaining("listed", folder), suppress(FileNotFoundError):
+        fs, path = file_system(folder)
+        fs.invalidate_cache()
+        for entry in fs.ls(path, detail=True):
+            if match := pattern.fullmatch(entry["name"].rpartition("/")[2]):
+                moment = entry.get("LastModified") or fs.modified(entry["name"])
+                found[match[1]] = moment.timestamp()
+    return found
 
 
 @dataclass(frozen=True)

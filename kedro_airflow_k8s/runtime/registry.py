@@ -17,7 +17,9 @@ from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_regist
 logger = logging.getLogger(__name__)
 
 _FOR_AN_IMAGE = "Build the image and compile the DAG from the same commit."
-_FOR_SHIPPED_CODE = "Start a new run with `run-once`, or deploy the DAG again and then retry."
+_FOR_SHIPPED_CODE = (
+    "Start a new run with `run-once`, or deploy the DAG and use `runs retry --new-code`."
+)
 _FOR_HOOKS = (
     "If a hook builds the pipeline, pass --with-hooks, and run with the parameters that it was "
     "planned with."

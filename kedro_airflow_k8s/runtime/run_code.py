@@ -1,24 +1,31 @@
 """Decides which archive of shipped code a run uses, so that all of its tasks use the same.
 
-<dag>/work/<run>/code/chosen/record.json   written by `runs retry --new-code`
-<dag>/work/<run>/code/<start>/record.json  the DAG's archive, when the first task began
-Each is {"format": 1, "archive": "<SHA-256>", "commit": "..."}.
+<dag>/work/<run>/code/<start>/record.json  {"format": 1, "archive": "<SHA-256>", "commit": "..."}
+<dag>/code/chosen/<run>.json               the same, and "replaces": "<the start of a SHA-256>"
+<dag>/code/used/<SHA-256>                  empty; as old as the last task that ran this archive
+
+All are under `storage.url`, also for a run with a store of its own.
 """
 
 import json
 from dataclasses import asdict, dataclass
 
 from kedro_airflow_k8s.contract.payload import Payload
-from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.files.archive import code_folder
+from kedro_airflow_k8s.files.urls import read_file, write_file
+from kedro_airflow_k8s.runtime.store import RunStore, store_errors
 
 FORMAT = 1
-_FOLDER, _CHOSEN = "code", "chosen"
+CHOSEN, USED = "chosen", "used"
+_FOLDER = "code"
 
 
 @dataclass(frozen=True)
 class RunCode:
     archive: str
     commit: str
+    replaces: str = ""
+    """For a fix from `runs retry --new-code`: the archive that the run would otherwise use."""
 
     def encode(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}).encode()
@@ -26,28 +33,30 @@ class RunCode:
     @classmethod
     def decode(cls, content: bytes) -> "RunCode":
         fields = json.loads(content)
-        return cls(fields["archive"], fields["commit"])
+        return cls(fields["archive"], fields["commit"], fields.get("replaces", ""))
 
 
-def code_of_run(payload: Payload, store: RunStore) -> tuple[RunCode, str]:
+def code_of_run(payload: Payload) -> tuple[RunCode, str]:
     """The run's code, and in words where it comes from."""
-    run, deployed = payload.run, payload.project.code
-    assert deployed
-    if chosen := store.read(_record(_CHOSEN)):
-        return RunCode.decode(chosen), "which `runs retry --new-code` gave to this run"
+    run, url, deployed = payload.run, payload.project.store, payload.project.code
+    assert url and deployed
+    code, folder = RunCode(run.code or deployed.archive, run.commit), code_folder(url, run.dag)
+    store = RunStore(url, run.dag, run.key)
+    with store_errors(folder):
+        chosen = read_file(f"{folder}/{CHOSEN}/{run.key}.json")
+        if chosen and code.archive.startswith((fix := RunCode.decode(chosen)).replaces):
+            code = fix
+        if not run.code:
+            store.put_off_expiry(payload.project.keep_days)
+            # Clearing a run that has ended gives it a new start, and so a new record.
+            code = RunCode.decode(store.write_once(_record(run.start or "first"), code.encode()))
+        write_file(f"{folder}/{USED}/{code.archive}", b"")
+    if code.replaces:
+        return code, "which `runs retry --new-code` gave to this run"
     if run.code:
-        return RunCode(run.code, run.commit), "which this run was started with"
-    store.put_off_expiry(payload.project.keep_days)
-    # Clearing a run that has ended gives it a new start, and so the code that is deployed by then.
-    offered = RunCode(deployed.archive, run.commit)
-    code = RunCode.decode(store.write_once(_record(run.start or "first"), offered.encode()))
+        return code, "which this run was started with"
     is_current = code.archive == deployed.archive
     return code, "which the DAG names" if is_current else "which the DAG named as this run began"
-
-
-def choose_code(store: RunStore, code: RunCode, keep_days: int) -> None:
-    store.put_off_expiry(keep_days)
-    store.write(_record(_CHOSEN), code.encode())
 
 
 def archives_of_run(store: RunStore) -> set[str]:

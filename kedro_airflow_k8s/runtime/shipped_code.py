@@ -25,7 +25,7 @@ from kedro_airflow_k8s.files.urls import read_file, use_credentials
 from kedro_airflow_k8s.runtime.given_credentials import mounted_credentials
 from kedro_airflow_k8s.runtime.requirements import in_words, unmet_requirements
 from kedro_airflow_k8s.runtime.run_code import code_of_run
-from kedro_airflow_k8s.runtime.store import open_store, store_errors
+from kedro_airflow_k8s.runtime.store import store_errors
 
 ARCHIVE_FILE = f".kedro-airflow-k8s{ENDING}"  # a copy in the new folder, for Spark to send
 _DATA = "data"
@@ -52,15 +52,15 @@ in_use: Shipped | None = None
 def use_shipped_code(payload: Payload) -> Payload:
     """Change to the run's code. Returns the payload with that code's hash and commit."""
     global in_use
-    project, store = payload.project, open_store(payload)
-    assert project.store and store
-    code, origin = code_of_run(payload, store)
+    project = payload.project
+    assert project.store
+    code, origin = code_of_run(payload)
     url = f"{code_folder(project.store, payload.run.dag)}/{code.archive}{ENDING}"
     content = _fetch(url)
     in_use = Shipped(url, project.store_credentials, str(_new_folder()), payload.task.volume)
     described = _install(in_use, content, in_a_pod=not payload.task.remote)
     commit = f" of commit {code.commit}" if code.commit not in ("", "unknown") else ""
-    print(f"Running the shipped code {code.archive[:12]}{commit}, {origin}.", flush=True)
+    print(f"Running the shipped code {code.archive}{commit}, {origin}.", flush=True)
     # A cluster outside Kubernetes is installed from the requirements themselves.
     if not payload.task.remote and (unmet := unmet_requirements(described.requirements)):
         raise PluginError(f"The image {in_words(unmet)}")

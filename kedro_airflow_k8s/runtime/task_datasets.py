@@ -127,7 +127,7 @@ class TaskDatasets:
         raise PluginError(
             f"'{dataset.name}' is shared with another task. It was {_in_words(stored)} when "
             f"the DAG was compiled, but here it is {_in_words(dataset.stored)}. Compile with "
-            "the catalog that the image has (--env, conf/local, --with-hooks), and do not "
+            "the catalog that tasks have (--env, conf/local, --with-hooks), and do not "
             "move it with run parameters. If its class misleads the compiler, say where it is "
             "with `metadata: {kedro-airflow-k8s: {stored_in: ...}}` in its catalog entry."
         )

@@ -10,6 +10,7 @@ import pickle
 import shutil
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from kedro_airflow_k8s.contract.payload import CodeSpec, Payload, ProjectSpec, R
 from kedro_airflow_k8s.remote.shipping import CodeStore
 from kedro_airflow_k8s.runtime.handoffs import read_value
 from kedro_airflow_k8s.runtime.payloads import decode
+from kedro_airflow_k8s.runtime.run_code import RunCode, code_of_run
 from kedro_airflow_k8s.runtime.store import RunStore
 from kedro_airflow_k8s.savepoints.records import Unusable
 from kedro_airflow_k8s.savepoints.run_records import RunRecords
@@ -97,8 +99,10 @@ def test_shipped_code_is_run_and_the_records_that_name_it_are_read(make_project,
 
     said = image.module("kedro_airflow_k8s.runtime", *payload.arguments(), env=env).stdout
 
-    assert f"code {archive[:12]} of commit 5a72918" in said and "First: A one" in said
+    assert f"code {archive} of commit 5a72918" in said and "First: A one" in said
     assert store.expired() == set()
+    retried = replace(payload, run=RunSpec(folder, "retried"))
+    assert code_of_run(retried)[0] == RunCode(archive, "5a72918", "0" * 12)
 
 
 @pytest.mark.slow

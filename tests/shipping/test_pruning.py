@@ -1,15 +1,14 @@
 """Old archives go, unless a DAG or a run may still need them. Airflow's answers are scripted."""
 
 import os
+import shutil
 import time
 
 import pytest
 
 from tests.remote.scripted import Scripted
 from tests.shipping.deployed import SOURCE
-
-DAG = "GET /api/v2/dags/tiny"
-LOGIN = {"AIRFLOW_API_TOKEN": "dummy"}
+from tests.shipping.scripted import DAG, LOGIN, serving
 
 
 def edited(shipping, name):
@@ -17,17 +16,6 @@ def edited(shipping, name):
     shipping.project.write(SOURCE, f"{shipping.project.read(SOURCE)}# {name}\n")
     shipping.upload()
     return shipping.workflow.project.code.archive
-
-
-def serving(archive="", runs=()):
-    runs = [{"dag_id": "tiny", "dag_run_id": "r", "state": "failed", "conf": each} for each in runs]
-    return Scripted(
-        {
-            DAG: [(200, {"dag_id": "tiny"})],
-            f"{DAG}/details": [(200, {"doc_md": f"Content hash: `plan.{archive[:12]}.ab`"})],
-            f"{DAG}/dagRuns": [(200, {"dag_runs": runs, "total_entries": len(runs)})],
-        }
-    )
 
 
 def test_only_an_archive_that_nothing_names_is_pruned(shipping, project):
@@ -68,3 +56,23 @@ def test_deploying_prunes_but_keeps_what_it_replaces_for_a_rollback(shipping, pr
 
     assert replaced in shipping.archives
     assert (forgotten.exists(), "were not pruned" in said) == (not reachable, not reachable)
+
+
+def test_an_archive_that_a_task_ran_lately_is_kept_for_an_airflow_that_cannot_be_asked(
+    shipping, project
+):
+    archives = {}
+    for name in ("idle", "run"):
+        archives[name] = edited(shipping, name)
+        shipping.task("first", key=name, code=archives[name])
+    shutil.rmtree(next(shipping.store.glob("*/code/deployed")))
+    (project.path / "dags/tiny.py").unlink()
+    for file in (*shipping.archives.values(), *shipping.store.glob(f"*/*/used/{archives['idle']}")):
+        os.utime(file, (0, time.time() - 31 * 86400))
+
+    with serving() as airflow:
+        project.configure({"host": airflow.url})
+        shipping.cli("code", "prune", env=LOGIN)
+
+    assert list(shipping.archives) == [archives["run"]]
+    assert [file.name for file in shipping.store.glob("*/code/used/*")] == [archives["run"]]

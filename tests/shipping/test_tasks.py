@@ -7,6 +7,7 @@ import pytest
 
 from kedro_airflow_k8s.contract.names import CHECK_TASK
 from tests.shipping.deployed import SOURCE, Deployed
+from tests.shipping.scripted import LOGIN, failed_run, serving
 
 LOOKS_AROUND = """
     import importlib.util
@@ -48,7 +49,7 @@ def test_edits_take_effect_in_an_image_that_holds_no_project(shipping, project):
     output = shipping.task("first").output
 
     assert "First: B two" in output
-    assert f"Running the shipped code {shipping.archive.name[:12]}" in output
+    assert f"Running the shipped code {shipping.archive.name[:64]}" in output
 
 
 @pytest.mark.parametrize("install", ["none", "path", "copy", "editable"])
@@ -192,13 +193,49 @@ def test_a_run_keeps_its_code_until_it_is_cleared_and_an_earlier_dag_has_its_own
     assert "First: B" in shipping.task("first", key="own", code=newer).output
 
 
+@pytest.mark.parametrize("by_run_once", [True, False])
+def test_a_fix_outlives_the_runs_folder_and_gives_way_to_a_deployment(
+    shipping, project, tmp_path, by_run_once
+):
+    shipping.upload()
+    faulty = shipping.workflow.project.code.archive
+    conf = {"kedro_store": str(tmp_path / "own")} | ({"kedro_code": faulty} if by_run_once else {})
+    run = {"store": conf["kedro_store"], "code": conf.get("kedro_code", "")}
+    shipping.task("first", start="monday", **run)
+    project.edit(SOURCE, ": A", ": B")
+    with failed_run(faulty, conf) as airflow:
+        project.configure({"host": airflow.url})
+        shipping.cli("runs", "retry", "run", "--new-code", env=LOGIN)
+
+        assert "Second: B" in shipping.task("second", start="tuesday", **run).output
+        assert not list((tmp_path / "own").glob("*/work/*"))
+        assert "First: B" in shipping.task("first", start="wednesday", **run).output
+        project.edit(SOURCE, ": B", ": C")
+        shipping.upload()
+
+    assert "Second: B" in shipping.task("second", start="wednesday", **run).output
+    cleared = shipping.task("first", start="thursday", **run).output
+    assert ("First: B" if by_run_once else "First: C") in cleared
+
+
+def test_run_once_leaves_an_unfinished_run_its_nodes(shipping, project):
+    shipping.upload()
+    before = project.read("dags/tiny.py")
+    project.edit(SOURCE, 'node(second, "x", "y", name="second"),', "")
+    with serving(runs=[{}], state="running") as airflow:
+        project.configure({"host": airflow.url})
+        refused = shipping.cli("run-once", "-o", "dags", env=LOGIN, check=False)
+    assert refused.status == 1 and "unfinished runs ('run') would get them" in refused.output
+    assert project.read("dags/tiny.py") == before
+
+
 def test_a_runs_code_with_another_shape_than_the_dag_fails_naming_the_node(shipping, project):
     shipping.upload()
     project.edit(SOURCE, '"second"),', '"second"), node(second, "y", "z", name="gate"),')
     shipping.cli("code", "upload")
     (other,) = shipping.archives.keys() - {shipping.workflow.project.code.archive}
     error = shipping.failure("first", code=other)
-    assert "has the nodes 'gate', which the plan lacks" in error and "deploy the DAG" in error
+    assert "has the nodes 'gate', which the plan lacks" in error and "--new-code" in error
 
 
 def test_with_savepoints_an_edit_repeats_only_the_stale_node(commands, project, tmp_path):

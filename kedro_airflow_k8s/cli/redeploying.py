@@ -1,0 +1,53 @@
+"""Compares a DAG with the deployed file that it is about to replace."""
+
+from contextlib import suppress
+
+from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.output import warn
+from kedro_airflow_k8s.compiler import Compiled
+from kedro_airflow_k8s.contract.header import read_header
+from kedro_airflow_k8s.contract.names import plan_part
+from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
+from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.remote import upload
+
+
+def warn_of_an_unchanged_image(dag: Compiled, dag_folder: str) -> None:
+    """Warn if the code has changed and the image's name has not. Only a pod sees the image."""
+    if not dag.code and (old := _deployed(dag, dag_folder)):
+        from kedro_airflow_k8s.views.diff import unchanged_images
+
+        warn(unchanged_images(old, dag.workflow))
+
+
+def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_folder: str) -> None:
+    """Airflow gives a new DAG's tasks to unfinished runs, whose shipped code would not fit them."""
+    if not (dag.code and (old := _deployed(dag, dag_folder, unless_same_plan=True))):
+        return
+    name, api = dag.workflow.dag.dag_id, invocation.connection.api
+    if _shape(old) == _shape(dag.workflow) or not api.dag_if_allowed(name)[0]:
+        return
+    if unfinished := [run.run_id for run in api.runs(name, ("queued", "running"))]:
+        raise PluginError(
+            f"This version has other nodes or tasks than the DAG '{name}', whose unfinished runs "
+            f"({some(unfinished)}) would get them. Wait for those, end them with `kedro "
+            f"airflow-k8s runs cancel`, or run beside them with --dag-name {name}-2."
+        )
+
+
+def _shape(workflow: Workflow) -> object:
+    tasks = {k: set(t.spec.nodes) for k, t in workflow.tasks.items() if isinstance(t, KedroTask)}
+    return tasks, workflow.project.wiring_hashes
+
+
+def _deployed(dag: Compiled, dag_folder: str, unless_same_plan: bool = False) -> Workflow | None:
+    """What the DAG file that this one replaces holds, if that can be read."""
+    header = dag.text.header
+    with suppress(PluginError):
+        content = upload.read_file(f"{dag_folder.rstrip('/')}/{header.file_name}") or b""
+        source = content.decode(errors="replace")
+        if not (unless_same_plan and plan_part(read_header(source).hash) == plan_part(header.hash)):
+            from kedro_airflow_k8s.views.deployed import read_deployed
+
+            return read_deployed(source).workflow
+    return None
