@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "ff294312e13d1851.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "d463413de07279fc.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "ff294312e13d1851.97a314e7c883.2e23"
+CONTENT_HASH = "d463413de07279fc.97a314e7c883.2e23"
 
 
 def workflow():
@@ -59,6 +59,7 @@ def workflow():
                 inlets=["kedro://flights/raw_flights"],
                 outlets=["kedro://flights/carrier_delays", "kedro://flights/flight_sample"],
                 seeds_volume=True,
+                fused=True,
             ),
             "rank-carriers": KedroTask(
                 operator="KedroPodOperator",
@@ -130,6 +131,7 @@ def workflow():
                 ),
                 inlets=["kedro://flights/daily_weather"],
                 outlets=["kedro://flights/model_input"],
+                fused=True,
             ),
             "modelling-split": KedroTask(
                 operator="KedroPodOperator",
@@ -265,24 +267,39 @@ import hashlib
 import importlib
 import inspect
 import json
+import math
 import os
 import re
 import time
+import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from datetime import datetime, timedelta, timezone
-from functools import cache, cached_property
+from decimal import Decimal
+from functools import cache, cached_property, partial
 from itertools import groupby
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 
+EVENT_FORMAT = 1
+EVENT_MARK = "@kedro-event "
+
+
+def event_line(kind: str, task: str, **values: object) -> str:
+    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
+    return EVENT_MARK + json.dumps(head | values)
+
+
+CHECK_TASK = "check_savepoints"
+CREATE_VOLUME = "create_pipeline_storage"
 DELETE_CLUSTER = "delete-spark-cluster"
 KEDRO_GROUP = "kedro"  # Airflow's task group around the tasks that run nodes
 EMPTY_OPERATOR = "EmptyOperator"
 SENSOR_OPERATOR = "ExternalTaskSensor"
 AIRFLOW_OPERATORS = (EMPTY_OPERATOR, SENSOR_OPERATOR)  # all others are the plugin's own
+FINISHED_XCOM = "kedro_finished"
 PVC_XCOM = "pvc_name"
 CONF_PREFIX = "kedro_"  # any other key of a run's conf is a Kedro parameter
 CONF_CODE = "kedro_code"
@@ -301,6 +318,7 @@ DAG_ID_LABEL = LABEL_PREFIX + "dag-id"
 RUN_ID_LABEL = LABEL_PREFIX + "run-id"
 COMMIT_TAG = "commit_sha"
 HASH_HEADING = "Content hash: "  # in the DAG's documentation
+NODES_HEADING = "Kedro nodes:"  # in a fused task's documentation, before a list of them
 RUNTIME = "kedro_airflow_k8s.runtime"  # deployed DAGs run these modules, so they can never move
 SEEDING = RUNTIME + ".seeding"
 JOB_PAYLOAD = "payload"  # the keys of those values
@@ -319,6 +337,16 @@ def plan_part(content_hash: str) -> str:
 def store_folder(name: str, *owners: str) -> str:
     """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
     return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
+
+
+def name_hashes(names: Iterable[str]) -> str:
+    """A set of names in eight characters each, for `not_among`."""
+    return "".join(sorted(digest(name, 8) for name in names))
+
+
+def not_among(names: Iterable[str], hashes: str) -> list[str]:
+    known = {hashes[i : i + 8] for i in range(0, len(hashes), 8)}
+    return [name for name in names if digest(name, 8) not in known]
 
 
 def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
@@ -465,6 +493,7 @@ class ProjectSpec(Record):
     credentials: list[str] = field(default_factory=list)  # the names that Airflow may supply
     store_credentials: str | None = None  # storage.credentials
     savepoints_credentials: str | None = None  # caching.credentials
+    secret_params: list[str] = field(default_factory=list)  # they stay out of the run's record
 
 
 @dataclass(frozen=True)
@@ -489,6 +518,37 @@ class TaskSpec(Record):
 
 
 @dataclass(frozen=True)
+class CheckedTask(Record):
+    """What the check for savepoints must know about another task."""
+
+    nodes: list[str]
+    remote: bool = False
+    image: str | None = None  # set if it is not the check's own
+    ingredients: dict[str, str] = field(default_factory=dict)  # more for the nodes' fingerprints
+    refusals: dict[str, str] = field(default_factory=dict)  # by node: why it is never cached
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSpec(TaskSpec):
+    """The check for savepoints, which runs no node but decides which ones have work."""
+
+    checks: dict[str, CheckedTask]
+    verdict: str = "/dev/termination-log"  # the file in which it names the tasks that have work
+    packed: dict[str, str] = field(default_factory=dict)  # checksums of what remote tasks are sent
+    check_variables: list[str] = field(default_factory=list)  # part of every fingerprint
+    surveys: str = ""  # if set, only fingerprint the nodes of this image, the one that is running
+
+    def verdict_for(self, busy: Collection[str]) -> str:
+        """Name the tasks that have work, with a bit each: a termination message holds 4 KiB."""
+        bits = sum(1 << bit for bit, task in enumerate(self.checks) if task in busy)
+        return json.dumps({"format": 1, "busy": f"{bits:x}"})
+
+    def busy_tasks(self, verdict: str) -> list[str]:
+        bits = int(json.loads(verdict)["busy"], 16)
+        return [task for bit, task in enumerate(self.checks) if bits >> bit & 1]
+
+
+@dataclass(frozen=True)
 class RunSpec(Record):
     """What the runtime is told about one run."""
 
@@ -503,6 +563,7 @@ class RunSpec(Record):
     code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
     commit: str = ""  # that of this code, or else the DAG's
     start: str = ""  # with shipped code: a name for the moment at which the run last started
+    basis: str = ""  # if the task may resume: it changes whenever a task before it runs again
     # Never set for a pod, whose payload is in its spec: a pod mounts its credentials.
     credentials: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
 
@@ -602,6 +663,9 @@ class Pod(Record):
     manifest: Manifest = field(default_factory=dict)  # the pod's other fields
     template: str | None = None
     arguments: Arguments = field(default_factory=dict)  # for KubernetesPodOperator
+    disruption_retries: int = 3
+    on_oom: Mapping[str, float | str] = field(default_factory=dict)  # `factor` and `max`
+    profile: str = ""  # with `on_oom`: the name of the setting to raise
 
     def whole_manifest(self) -> Manifest:
         """A new Kubernetes manifest with all of these fields."""
@@ -636,6 +700,8 @@ class KedroTask(DagTask):
     inlets: Sequence[str] = ()
     outlets: Sequence[str] = ()
     seeds_volume: bool = False  # it first copies the image's data folder to the volume
+    fused: bool = False  # its id does not say which nodes it has
+    resumes: bool = True  # a retry may leave out the nodes that have finished
 
 
 @dataclass(frozen=True)
@@ -768,6 +834,7 @@ from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from jinja2 import Environment
 from kubernetes.client import ApiClient, CoreV1Api, V1ObjectMeta, V1Pod, V1ResourceRequirements
 from kubernetes.client.rest import ApiException
+from kubernetes.utils import parse_quantity
 from urllib3.exceptions import HTTPError
 
 
@@ -799,6 +866,19 @@ def with_retries(call: Callable[..., Answer], *args: object, **kwargs: object) -
     return retrying(call, *args, **kwargs)
 
 
+# The reasons that a kubelet or a controller gives for a pod that it has turned out.
+TURNED_OUT = re.compile(
+    r"Evicted|Preempt\w+|Terminated|\w*Shutdown|Node(Lost|Affinity)|OutOf.+|UnexpectedAdmissionError"
+)
+STARTING = ("ContainerCreating", "PodInitializing")
+
+
+class Ending(NamedTuple):
+    cause: Literal["disrupted", "out of memory", "failed"]
+    detail: str  # what Kubernetes says, as a sentence
+    note: str = ""  # what the container says: the Kedro node that it was in, and any error
+
+
 def exit_code(pod: V1Pod, container: str) -> int | None:
     """The container's exit code, or None if it has not ended."""
     for status in pod.status.container_statuses or ():
@@ -811,17 +891,325 @@ def has_ended(pod: V1Pod) -> bool:
     return pod.status.phase in ("Succeeded", "Failed")
 
 
+def waiting_reason(pod: V1Pod) -> str:
+    """What holds a pending pod back. Empty if nothing does, or if nothing is known yet."""
+    if pod.status.phase != "Pending":
+        return ""
+    for condition in pod.status.conditions or ():
+        if (condition.type, condition.status) == ("PodScheduled", "False"):
+            return str(condition.message or condition.reason).partition(" preemption: ")[0]
+    for status in (pod.status.init_container_statuses or []) + (
+        pod.status.container_statuses or []
+    ):
+        if (waiting := status.state.waiting) and waiting.reason not in STARTING:
+            return f"{waiting.reason}: {waiting.message}"
+    return ""
+
+
+def ending_of(pod: V1Pod, container: str, is_gone: bool = False) -> Ending | None:
+    """Why the pod did not succeed. None if nothing is wrong with it.
+
+    Exit code 137 alone says nothing: a pod that was pre-empted has it too.
+    """
+    status = pod.status
+    own = (each for each in status.container_statuses or () if each.name == container)
+    ended = {s.name: s.state.terminated for s in (*(status.init_container_statuses or ()), *own)}
+    failed = [(name, state) for name, state in ended.items() if state and state.exit_code]
+    name, state = min(failed, key=lambda each: each[0] != container, default=(container, None))
+    subject = f"The pod {pod.metadata.name}"
+    subject += f" on the cluster node {pod.spec.node_name}" if pod.spec.node_name else ""
+    whose = "" if name == container else f" of its container {name}"
+    code = f"exit code {state.exit_code} ({state.reason}){whose}" if state else ""
+    note, suffix = (state and state.message) or "", f", and ended with {code}." if code else "."
+    marks = ("DisruptionTarget", "TerminationTarget")  # the second is Kueue's
+    targets = [c for c in status.conditions or () if c.type in marks and c.status == "True"]
+    said = next(iter(targets), status)
+    why = ": ".join(filter(None, [said.reason, said.message])).strip().rstrip(".")
+    # The runtime answers a signal with 128 and more, so a lower code is the node's own doing.
+    was_stopped = not state or state.exit_code >= 128
+    if re.search(r"exceed\w* [^.]*limit", why) or status.reason == "DeadlineExceeded":
+        return Ending("failed", f"{subject} went over its own limit ({why}){suffix}", note)
+    if was_stopped and (targets or TURNED_OUT.fullmatch(status.reason or "")):
+        return Ending("disrupted", f"{subject} was evicted ({why}){suffix}", note)
+    if state and state.reason == "OOMKilled" and name == container:
+        return Ending("out of memory", f"{subject} ran out of memory{suffix}", note)
+    if was_stopped and (is_gone or pod.metadata.deletion_timestamp):
+        return Ending("disrupted", f"{subject} was deleted{suffix}", note)
+    if state:
+        return Ending("failed", f"{subject} ended with {code}.", note)
+    if reason := waiting_reason(pod):
+        return Ending("failed", f"{subject} did not start: {reason}")
+    return Ending("failed", f"{subject} failed: {why}.") if status.phase == "Failed" else None
+
+
+try:
+    from airflow.sdk import DAG, Asset, BaseOperator, Context, Param, TaskGroup, Variable
+except ImportError:
+    from airflow.datasets import Dataset as Asset
+    from airflow.models import DAG, BaseOperator, Param, Variable
+    from airflow.utils.context import Context
+    from airflow.utils.task_group import TaskGroup
+
+
+try:
+    from airflow.sdk.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+        AirflowSkipException,
+    )
+except ImportError:
+    from airflow.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+        AirflowSkipException,
+    )
+
+
+try:
+    from airflow.providers.standard.operators.empty import EmptyOperator
+except ImportError:
+    from airflow.operators.empty import EmptyOperator
+
+
+try:
+    from airflow.sdk.log import mask_secret
+except ImportError:
+    try:
+        from airflow.sdk.execution_time.secrets_masker import mask_secret
+    except ImportError:
+        from airflow.utils.log.secrets_masker import mask_secret
+
+
+@cache
+def inlets_are_safe() -> bool:
+    """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
+    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
+
+
+def can_reschedule() -> bool:
+    """Whether a task that is no sensor may ask to be started again.
+
+    Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
+    """
+    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")
+
+
+@dataclass(frozen=True)
+class Restarts:
+    """What a try has been through so far. A deferred task carries it along."""
+
+    disruptions: int = 0
+    memory: dict[str, str] | None = None  # `requests` and `limits`, once they have been raised
+
+
+def next_restart(
+    so_far: Restarts, ending: Ending, pod: Pod, resources: Manifest
+) -> tuple[Restarts | None, str]:
+    """The state for another pod, or None for no other, and what to tell the user."""
+    if ending.cause == "disrupted":
+        count, most = so_far.disruptions + 1, pod.disruption_retries
+        if count > most:
+            return None, f"It is not started again, as `disruption_retries` is {most}."
+        return replace(so_far, disruptions=count), f"Starting it again ({count} of {most})."
+    if ending.cause != "out of memory":
+        return None, ""
+    had = {bound: own["memory"] for bound, own in resources.items() if "memory" in own}
+    size = had.get("limits") or had.get("requests")
+    if not (pod.on_oom and size):
+        limit = f"Its limit was {had['limits']}. " if "limits" in had else ""
+        return None, f"{limit}Raise the memory of its resource profile, or set `on_oom` there."
+    most_bytes, factor = parse_quantity(pod.on_oom["max"]), Decimal(str(pod.on_oom["factor"]))
+    if parse_quantity(size) >= most_bytes:
+        return None, f"It had {size}, and `on_oom.max` allows no more. Raise that, or use less."
+
+    def raised(amount: str) -> str:
+        mebibytes = math.ceil(parse_quantity(amount) * factor / 2**20)
+        if mebibytes * 2**20 >= most_bytes:
+            return str(pod.on_oom["max"])
+        return f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes // 1024}Gi"
+
+    memory = {bound: raised(amount) for bound, amount in sorted(had.items(), reverse=True)}
+    setting = ", ".join(f"{bound}: {{memory: {amount}}}" for bound, amount in memory.items())
+    return replace(so_far, memory=memory), (
+        f"Starting it again with more. To start with that, set resources.{pod.profile}: "
+        f"{{{setting}}}"
+    )
+
+
+def work_of(workflow: Workflow, task_id: str) -> list[str]:
+    """A task's nodes. For the check of savepoints, each node with the task that it is in."""
+    task = workflow.tasks[task_id]
+    if isinstance(task, KedroTask) and isinstance(task.spec, CheckSpec):
+        return [f"{n} in {k}" for k, each in task.spec.checks.items() for n in each.nodes]
+    return task.spec.nodes if isinstance(task, KedroTask) else []
+
+
+def note_finished(workflow: Workflow, task_id: str, context: Context) -> None:
+    own = {"nodes": name_hashes(work_of(workflow, task_id)), "try": uuid.uuid4().hex[:12]}
+    context["ti"].xcom_push(key=FINISHED_XCOM, value=own)
+
+
+def require_finished(workflow: Workflow, tasks: Iterable[str], context: Context) -> str:
+    """Fail if a task succeeded without a node that it has now. Returns a digest of their tries."""
+    tries = {}
+    for task_id in sorted(set(tasks)):
+        # There is none if the task was marked as a success, or ran under release 1.0.
+        if isinstance(noted := context["ti"].xcom_pull(task_ids=task_id, key=FINISHED_XCOM), dict):
+            tries[task_id] = noted["try"]
+            if missed := sorted(not_among(work_of(workflow, task_id), noted["nodes"])):
+                event = event_line("incomplete", context["task"].task_id, stale_task=task_id)
+                context["task"].log.info("%s", event)
+                raise AirflowFailException(
+                    f"The task '{task_id}' succeeded before the DAG gave it "
+                    f"{', '.join(map(repr, missed[:5]))}, so the run is not complete. Clear "
+                    "that task with its downstream tasks, or use `kedro airflow-k8s runs retry`."
+                )
+    return digest(tries, 12)
+
+
+def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Context) -> str:
+    """Check the tasks that this one builds on. If it may resume, return a digest of their tries."""
+    task = workflow.kedro_task(task_id)
+    before = {*task.upstream, *(read.producer for read in task.spec.reads.values())}
+    before |= {sender for senders in task.spec.fetches.values() for sender in senders}
+    before = {each for each in before if isinstance(workflow.tasks[each], KedroTask)} - {CHECK_TASK}
+    resumes = task.resumes and len(task.spec.nodes) > 1
+    if not resumes:
+        before = {each for each in before if workflow.kedro_task(each).fused}
+    elif task.spec.volume:
+        before.add(CREATE_VOLUME)  # `runs retry --from-node` cannot reach the volume, so clears it
+    if is_checked and task_id != CHECK_TASK and CHECK_TASK in workflow.tasks:
+        before.add(CHECK_TASK)
+    tries = require_finished(workflow, before, context)
+    return tries if resumes else ""
+
+
+SYNC_SECONDS = 300
+
+
+def job_conf(context: Context) -> dict[str, Any]:
+    """What `run-once` and PipelineJob have noted in the run's conf."""
+    job = (getattr(context.get("dag_run"), "conf", None) or {}).get(CONF_JOB)
+    return job if isinstance(job, dict) else {}
+
+
+def require_uploaded_version(content_hash: str, context: Context) -> None:
+    """Go on with the uploaded version or a later one. With an older one, start again or fail."""
+    own, log = plan_part(content_hash), context["task"].log
+    match job_conf(context).get(JOB_DAG):
+        case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
+            versions = f"This worker has version {own} of the DAG file, and the run is for {plan}"
+        case _:
+            return
+    may_wait = can_reschedule() and time.time() < at + SYNC_SECONDS
+    # The version before may arrive late, or be deployed again. Only waiting tells which it is.
+    may_be_late = may_wait and own == replaced and not context["dag_run"].clear_number
+    if not may_be_late and os.path.getmtime(context["dag"].fileloc) > at:
+        log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
+    elif may_wait:
+        log.warning("%s. Waiting for that to arrive.", versions)
+        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
+        time.sleep(5)
+        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
+    else:
+        raise AirflowException(
+            f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
+            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
+        )
+
+
+CHECKED = "already_checked"  # the provider's label for a pod that no later try may follow
+
+
 class KedroPodManager(PodManager):
-    def __init__(
-        self, client: CoreV1Api, container: str = MAIN_CONTAINER, **kwargs: object
-    ) -> None:
-        super().__init__(client, **kwargs)
-        self.kube_client = client
-        self.own_container = container
+    def __init__(self, operator: KubernetesPodOperator, **kwargs: object) -> None:
+        super().__init__(operator.client, **kwargs)
+        self.kube_client: CoreV1Api = operator.client
+        self.own_container = operator.base_container_name
+        self.operator = operator
+        self.seen: dict[str, V1Pod] = {}
+        self.deleted: dict[str, Ending | None] = {}
+        self.waiting_for = ""
 
     def run_pod_async(self, pod: V1Pod, **kwargs: object) -> V1Pod:
-        # The provider would log a pod that the API refuses, with the values of Airflow Variables.
-        return self.kube_client.create_namespaced_pod(pod.metadata.namespace, pod, **kwargs)
+        """Create the pod. While the namespace's quota is full, wait as for a cluster node."""
+        deadline = time.monotonic() + self.operator.startup_timeout_seconds
+        while True:
+            try:
+                # The provider would log a pod that the API refuses, with the values of Variables.
+                create = self.kube_client.create_namespaced_pod
+                created = create(pod.metadata.namespace, pod, **kwargs)
+                self.seen[pod.metadata.name] = created
+                return created
+            except ApiException as error:
+                if not (full := re.search(r'exceeded quota: [^"]*', str(error.body))):
+                    raise
+                if time.monotonic() > deadline or can_never_fit(full[0]):
+                    raise AirflowException(
+                        f"The namespace {pod.metadata.namespace} has no room for the pod: "
+                        f"{full[0]}. Raise the quota, or ask for less."
+                    ) from None
+                self.note_waiting(full[0])
+                time.sleep(2)
+
+    def read_pod(self, pod: V1Pod) -> V1Pod:
+        self.seen[pod.metadata.name] = found = super().read_pod(pod)
+        self.note_waiting(waiting_reason(found))
+        return found
+
+    def note_waiting(self, reason: str) -> None:
+        if reason != self.waiting_for:
+            self.waiting_for = reason
+            self.log.info("%s", event_line("pod_waiting", self.operator.task_id, reason=reason))
+
+    def delete_pod(self, pod: V1Pod) -> None:
+        with suppress(ApiException, HTTPError):
+            self.deleted[pod.metadata.name] = self.ending(pod.metadata.name, pod.metadata.namespace)
+        super().delete_pod(pod)
+
+    def ending(self, name: str, namespace: str) -> Ending | None:
+        """Why the pod ended. Of one that this task deleted, as things stood before that."""
+        if name in self.deleted:
+            return self.deleted[name]
+        with ignoring(404):
+            self.seen[name] = with_retries(self.kube_client.read_namespaced_pod, name, namespace)
+            return ending_of(self.seen[name], self.own_container)
+        if name in self.seen:
+            return ending_of(self.seen[name], self.own_container, is_gone=True)
+        return Ending("disrupted", f"The pod {name} was deleted.")
+
+    def await_others_end(self, namespace: str, selector: str, may_reattach: bool) -> None:
+        """See to it that no earlier pod of the task still runs, but one that will be followed."""
+        deadline = time.monotonic() + self.operator.startup_timeout_seconds
+        while True:
+            pods = with_retries(
+                self.kube_client.list_namespaced_pod, namespace, label_selector=selector
+            )
+            alive = [
+                each.metadata
+                for each in pods.items
+                if not has_ended(each)
+                and exit_code(each, self.own_container) is None
+                and (
+                    each.metadata.deletion_timestamp
+                    or not may_reattach
+                    or CHECKED in each.metadata.labels
+                )
+            ]
+            if not alive:
+                return
+            if time.monotonic() > deadline:
+                raise AirflowException(
+                    f"The task's earlier pod {alive[0].name} has not ended, so no other is "
+                    "started. If its cluster node is gone, delete it with --force, and retry."
+                )
+            self.note_waiting(f"its earlier pod {alive[0].name} has not ended yet")
+            for each in (each for each in alive if not each.deletion_timestamp):
+                with ignoring(404):
+                    with_retries(self.kube_client.delete_namespaced_pod, each.name, namespace)
+            time.sleep(1)
 
     def fetch_container_logs(self, pod: V1Pod, container_name: str, **kwargs: object) -> object:
         """Read a sidecar's log without following it, as it may never end."""
@@ -872,6 +1260,14 @@ class KedroPodManager(PodManager):
         return pod
 
 
+def can_never_fit(refusal: str) -> bool:
+    """Whether a quota's message says that the pod alone asks for more than all of the quota."""
+    asked, _, allowed = refusal.partition("used: ")
+    wanted = dict(re.findall(r"([\w./-]+)=(\w+)", asked))
+    limits = re.findall(r"([\w./-]+)=(\w+)", allowed.partition("limited: ")[2])
+    return any(parse_quantity(wanted.get(kind, 0)) > parse_quantity(most) for kind, most in limits)
+
+
 def reviewed_event(operator: KubernetesPodOperator, event: dict[str, object]) -> dict[str, object]:
     """A deferred task's event, corrected where the trigger gave up on a pod that has not failed."""
     with suppress(ApiException):
@@ -896,92 +1292,6 @@ def has_time_to_start(operator: KubernetesPodOperator, pod: V1Pod) -> bool:
         if (condition.type, condition.status) == ("PodScheduled", "True"):
             since, seconds = condition.last_transition_time, operator.startup_timeout_seconds
     return bool((datetime.now(timezone.utc) - since).total_seconds() < seconds)
-
-
-try:
-    from airflow.sdk import DAG, Asset, BaseOperator, Context, Param, TaskGroup, Variable
-except ImportError:
-    from airflow.datasets import Dataset as Asset
-    from airflow.models import DAG, BaseOperator, Param, Variable
-    from airflow.utils.context import Context
-    from airflow.utils.task_group import TaskGroup
-
-
-try:
-    from airflow.sdk.exceptions import (
-        AirflowException,
-        AirflowFailException,
-        AirflowRescheduleException,
-    )
-except ImportError:
-    from airflow.exceptions import (
-        AirflowException,
-        AirflowFailException,
-        AirflowRescheduleException,
-    )
-
-
-try:
-    from airflow.providers.standard.operators.empty import EmptyOperator
-except ImportError:
-    from airflow.operators.empty import EmptyOperator
-
-
-try:
-    from airflow.sdk.log import mask_secret
-except ImportError:
-    try:
-        from airflow.sdk.execution_time.secrets_masker import mask_secret
-    except ImportError:
-        from airflow.utils.log.secrets_masker import mask_secret
-
-
-@cache
-def inlets_are_safe() -> bool:
-    """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
-
-
-def can_reschedule() -> bool:
-    """Whether a task that is no sensor may ask to be started again.
-
-    Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
-    """
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")
-
-
-SYNC_SECONDS = 300
-
-
-def job_conf(context: Context) -> dict[str, Any]:
-    """What `run-once` and PipelineJob have noted in the run's conf."""
-    job = (getattr(context.get("dag_run"), "conf", None) or {}).get(CONF_JOB)
-    return job if isinstance(job, dict) else {}
-
-
-def require_uploaded_version(content_hash: str, context: Context) -> None:
-    """Go on with the uploaded version or a later one. With an older one, start again or fail."""
-    own, log = plan_part(content_hash), context["task"].log
-    match job_conf(context).get(JOB_DAG):
-        case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
-            versions = f"This worker has version {own} of the DAG file, and the run is for {plan}"
-        case _:
-            return
-    may_wait = can_reschedule() and time.time() < at + SYNC_SECONDS
-    # The version before may arrive late, or be deployed again. Only waiting tells which it is.
-    may_be_late = may_wait and own == replaced and not context["dag_run"].clear_number
-    if not may_be_late and os.path.getmtime(context["dag"].fileloc) > at:
-        log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
-    elif may_wait:
-        log.warning("%s. Waiting for that to arrive.", versions)
-        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
-        time.sleep(5)
-        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
-    else:
-        raise AirflowException(
-            f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
-            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
-        )
 
 
 AnyExtension = TypeVar("AnyExtension")
@@ -1043,6 +1353,10 @@ class Extension(Generic[AnyFeature]):
     def has_work(self, task_id: str, context: Context) -> bool:
         return True
 
+    def needs_check(self, context: Context) -> bool:
+        """Whether the check of savepoints decides what this run's tasks do."""
+        return False
+
     def edit_run(self, run: RunSpec, context: Context) -> RunSpec:
         return run
 
@@ -1074,6 +1388,7 @@ class KedroProject:
         self.content_hash = content_hash
         self.workflow = workflow
         self.extensions = extensions
+        self.bases: dict[str, str] = {}
 
     def __deepcopy__(self, memo: object) -> "KedroProject":
         return self  # Airflow copies operators, which can all go on sharing this
@@ -1084,7 +1399,21 @@ class KedroProject:
     def has_work(self, task_id: str, context: Context) -> bool:
         if task_id != DELETE_CLUSTER:
             require_uploaded_version(self.content_hash, context)
+        if isinstance(self.workflow.tasks.get(task_id), KedroTask):
+            is_checked = any(each.needs_check(context) for each in self.extensions)
+            self.bases[task_id] = basis_of(self.workflow, task_id, is_checked, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
+
+    def finished(self, task_id: str, context: Context) -> None:
+        """Call it when a task has succeeded, also with no work."""
+        if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
+            note_finished(self.workflow, task_id, context)
+
+    def require_complete(self, context: Context) -> None:
+        """Call it before the run ends, and before its volume is deleted."""
+        tasks = self.workflow.tasks.items()
+        fused = (task_id for task_id, t in tasks if isinstance(t, KedroTask) and t.fused)
+        require_finished(self.workflow, fused, context)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
         """Create what the operator's pod needs. Returns false instead if the task has no work."""
@@ -1123,6 +1452,7 @@ class KedroProject:
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
+            basis=self.bases.get(task_id, ""),
         )
         run = self.with_code(run, context)
         for extension in self.extensions:
@@ -1176,7 +1506,18 @@ class KedroProject:
         return values
 
 
-class KedroOperator(BaseOperator):
+class NotesItsEnd:
+    """Airflow calls `post_execute` after a success, deferred or not."""
+
+    project: KedroProject
+    task_id: str
+
+    def post_execute(self, context: Context, result: object = None) -> None:
+        super().post_execute(context, result)  # type: ignore[misc]
+        self.project.finished(self.task_id, context)
+
+
+class KedroOperator(NotesItsEnd, BaseOperator):
     """The base of the plugin's operators that start no pod."""
 
     def __init__(self, *, project: KedroProject, **kwargs: object) -> None:
@@ -1194,6 +1535,8 @@ def build_dag(
     for extension in extensions:
         extension.edit_dag(arguments)
     operators, asset = {}, cache(lambda uri: Asset(uri=uri))
+    if workflow.pods:
+        arguments.setdefault("on_failure_callback", []).append(delete_leftover_pods)
     with DAG(**arguments) as dag:
         for group, tasks in groupby(workflow.tasks.items(), lambda item: item[1].group):
             with TaskGroup(group, prefix_group_id=False) if group else nullcontext():
@@ -1205,6 +1548,14 @@ def build_dag(
     # Set last, because Airflow copies the DAG's params several times into each new operator.
     dag.params.update({name: Param(None, **own) for name, own in workflow.parameters.form.items()})
     return dag
+
+
+def delete_leftover_pods(context: Context) -> None:
+    """Runs when a run has failed, in the process that parses DAGs."""
+    tasks = (task for task in context["dag"].tasks if hasattr(task, "delete_leftovers"))
+    places = {(t.kubernetes_conn_id, t.cluster_context, t.namespace): t for t in tasks}
+    for task in places.values():
+        task.delete_leftovers(context)
 
 
 def dag_arguments(workflow: Workflow, content_hash: str) -> dict[str, Any]:
@@ -1232,8 +1583,8 @@ def operator_arguments(
     if isinstance(task, KedroTask):
         inlets = task.inlets if inlets_are_safe() else ()
         own |= {"inlets": [*map(asset, inlets)], "outlets": [*map(asset, task.outlets)]}
-        if len(task.spec.nodes) > 1:
-            own["doc_md"] = "Kedro nodes:\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
+        if task.fused:
+            own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
     return {**own, **task.arguments}
 
 
@@ -1300,63 +1651,6 @@ def secure_xcom_sidecar(pod: V1Pod) -> None:
             runs_as_root = sidecar.image.partition(":")[0] == "alpine"
             if runs_as_root and needs_images_user(ApiClient().sanitize_for_serialization(pod)):
                 sidecar.image, sidecar.image_pull_policy = own.image, own.image_pull_policy
-
-
-class KedroPodOperator(KubernetesPodOperator):
-    """Runs a task's Kedro nodes in a pod."""
-
-    template_fields = SHOWN_FIELDS
-    runtime_module = RUNTIME
-
-    def __init__(self, *, task_id: str, project: KedroProject, **kwargs: object) -> None:
-        own = pod_arguments(project.workflow.pod_of(task_id), KubernetesPodOperator)
-        super().__init__(task_id=task_id, **own | kwargs)
-        self.project = project
-
-    @cached_property
-    def pod_manager(self) -> PodManager:
-        return KedroPodManager(self.client, self.base_container_name, callbacks=self.callbacks)
-
-    def trigger_reentry(self, context: Context, event: dict[str, object]) -> object:
-        return super().trigger_reentry(context, reviewed_event(self, event))
-
-    def execute(self, context: Context) -> object:
-        return super().execute(context) if self.project.prepare_pod(self, context) else None
-
-    def get_or_create_pod(self, pod_request_obj: V1Pod, context: Context) -> V1Pod:
-        pod = super().get_or_create_pod(pod_request_obj, context)
-        if self.project.has_credentials(self.task_id):
-            try:
-                created = ApiClient().sanitize_for_serialization(self.pod_manager.read_pod(pod))
-                self.project.pod_created(created, self, context)
-            except Exception:
-                # It would wait for its Secret for ever.
-                self.pod_manager.delete_pod(pod)
-                raise
-        return pod
-
-    def build_pod_request_obj(self, context: Context | None = None, **kwargs: object) -> V1Pod:
-        pod = self.project.workflow.pod_of(self.task_id).whole_manifest()
-        kept = ApiClient().sanitize_for_serialization(PodGenerator.deserialize_model_dict(pod))
-        if unknown := ", ".join(missing_fields(pod, kept)):
-            raise AirflowFailException(
-                f"Airflow's Kubernetes client does not know the pod's field {unknown}, and would "
-                "drop it. Upgrade the `kubernetes` package in Airflow, or correct the field."
-            )
-        if context is not None:
-            payload = self.project.payload(self.task_id, context)
-            self.arguments = ["python", "-m", self.runtime_module, *payload.arguments()]
-            pod = self.manifest_for(context)
-            # The provider would replace a pod template's resources, rather than add to them.
-            if resources := main_container(pod).get("resources"):
-                self.container_resources = V1ResourceRequirements(**resources)
-        self.pod_template_dict = pod
-        request = super().build_pod_request_obj(context, **kwargs)
-        secure_xcom_sidecar(request)
-        return request
-
-    def manifest_for(self, context: Context) -> Manifest:
-        return task_manifest(self, context)
 
 
 EXPIRES = LABEL_PREFIX + "expires"
@@ -1474,6 +1768,7 @@ class DeleteVolumeOperator(KedroOperator):
     """Deletes the run's PVC, unless it holds results. It runs only if the run succeeded."""
 
     def execute(self, context: Context) -> None:
+        self.project.require_complete(context)
         volume = self.project.extension(RunVolume)
         name, settings, client = volume.claim_name(context), volume.settings, volume.connect()
         if settings.holds_results and not run_conf(context).get(CONF_STORE):
@@ -1483,6 +1778,158 @@ class DeleteVolumeOperator(KedroOperator):
             with ignoring(404):
                 delete = client.delete_namespaced_persistent_volume_claim
                 with_retries(delete, name, settings.namespace)
+
+
+class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
+    """Runs a task's Kedro nodes in a pod."""
+
+    template_fields = SHOWN_FIELDS
+    runtime_module = RUNTIME
+    remote_pod: V1Pod
+    restarts = Restarts()
+    current_pod: tuple[str, str] | None = None  # its name and namespace
+
+    def __init__(self, *, task_id: str, project: KedroProject, **kwargs: object) -> None:
+        own = pod_arguments(project.workflow.pod_of(task_id), KubernetesPodOperator)
+        super().__init__(task_id=task_id, **own | kwargs)
+        self.project = project
+
+    @cached_property
+    def pod_manager(self) -> KedroPodManager:
+        return KedroPodManager(self, callbacks=self.callbacks)
+
+    def execute(self, context: Context) -> object:
+        if not self.project.prepare_pod(self, context):
+            return None
+        return self.with_restarts(partial(super().execute, context), context)
+
+    def defer(self, *, kwargs: dict[str, object] | None = None, **others: object) -> None:
+        own = {} if self.restarts == Restarts() else {"restarts": asdict(self.restarts)}
+        super().defer(kwargs=(kwargs or {}) | own, **others)
+
+    def trigger_reentry(
+        self, context: Context, event: dict[str, object], restarts: Manifest | None = None
+    ) -> object:
+        self.restarts = Restarts(**restarts or {})
+        self.current_pod = str(event.get("name")), str(event.get("namespace"))
+        resume = super().trigger_reentry
+        return self.with_restarts(lambda: resume(context, reviewed_event(self, event)), context)
+
+    def with_restarts(self, follow: Callable[[], object], context: Context) -> object:
+        """Follow the pod. If the cluster ended it, start another; else fail with the cause."""
+        while True:
+            try:
+                return follow()
+            except (AirflowFailException, AirflowSkipException):
+                raise
+            except Exception as error:
+                # Airflow 3 lets a task go on after `on_kill`, which has deleted its pod.
+                if self._killed or not self.current_pod:
+                    raise
+                if not (ending := self.pod_manager.ending(*self.current_pod)):
+                    raise
+                self.restarts = self.restart_after(ending, error)
+            self.pod = self.pod_request_obj = self.remote_pod = self.current_pod = None
+            self.project.prepare_pod(self, context)
+            follow = partial(self.execute_async if self.deferrable else self.execute_sync, context)
+
+    def restart_after(self, ending: Ending, error: Exception) -> Restarts:
+        name, _ = self.current_pod or ("", "")
+        last = self.pod_manager.seen.get(name)
+        containers = (c for c in (last.spec.containers if last else ()) if c.name == MAIN_CONTAINER)
+        resources: Manifest = next((c.resources.to_dict() for c in containers if c.resources), {})
+        bounds = {bound: resources.get(bound) or {} for bound in ("requests", "limits")}
+        compiled = self.project.workflow.pod_of(self.task_id)
+        restarts, advice = next_restart(self.restarts, ending, compiled, bounds)
+        detail = f"{ending.detail} {advice}".strip()
+        values = {"cause": ending.cause, "detail": detail, "restarted": bool(restarts)}
+        self.log.info("%s", event_line("pod_end", self.task_id, **values))
+        if ending.note.startswith(("in the node", "after the node", "\n")):
+            verb = "failed" if ending.cause == "failed" else "was stopped"
+            detail = f"The task {verb} {ending.note}\n{detail}"
+        elif ending.note:
+            detail = f"{detail}\n{ending.note}"
+        if not restarts:
+            raise AirflowException(detail) from (None if ending.note else error)
+        self.log.warning("%s", detail)
+        return restarts
+
+    def invoke_defer_method(self, *args: object, **kwargs: object) -> None:
+        # The triggerer does not say why a pod waits, so look at it here until that is known.
+        with suppress(ApiException):
+            self.pod_manager.poll(self.pod, lambda pod: bool(pod.status.conditions), seconds=3)
+        super().invoke_defer_method(*args, **kwargs)
+
+    def delete_leftovers(self, context: Context) -> None:
+        """Delete the pods that a failed run has left running, as after a worker's death."""
+        labels = run_labels(context) | {"kubernetes_pod_operator": "True"}
+        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        ended = context["dag_run"].end_date
+        for pod in self.client.list_namespaced_pod(self.namespace, label_selector=selector).items:
+            # The run may have been retried since.
+            if ended and pod.metadata.creation_timestamp <= ended and not has_ended(pod):
+                with ignoring(404):
+                    self.client.delete_namespaced_pod(pod.metadata.name, self.namespace)
+
+    def get_or_create_pod(self, pod_request_obj: V1Pod, context: Context) -> V1Pod:
+        namespace = pod_request_obj.metadata.namespace
+        if self.restarts != Restarts() or context["ti"].try_number > 1:
+            selector = self._build_find_pod_label_selector(context, exclude_checked=False)
+            may_reattach = self.reattach_on_restart and self.restarts == Restarts()
+            self.pod_manager.await_others_end(namespace, selector, may_reattach)
+        pod = super().get_or_create_pod(pod_request_obj, context)
+        self.current_pod = pod.metadata.name, namespace
+        self.log.info("%s", event_line("pod_start", self.task_id, **self.whereabouts(pod)))
+        if self.project.has_credentials(self.task_id):
+            try:
+                created = ApiClient().sanitize_for_serialization(self.pod_manager.read_pod(pod))
+                self.project.pod_created(created, self, context)
+            except Exception:
+                # It would wait for its Secret for ever.
+                self.pod_manager.delete_pod(pod)
+                raise
+        return pod
+
+    def whereabouts(self, pod: V1Pod) -> dict[str, object]:
+        """What `runs fetch` needs to reach the run's volume."""
+        own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
+        path = self.project.workflow.spec_of(self.task_id).volume
+        mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
+        claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
+        claim = next((each.claim_name for each in claims if each), "")
+        return {
+            "pod": pod.metadata.name,
+            "namespace": pod.metadata.namespace,
+            "image": own.image,
+            "claim": claim,
+        }
+
+    def build_pod_request_obj(self, context: Context | None = None, **kwargs: object) -> V1Pod:
+        pod = self.project.workflow.pod_of(self.task_id).whole_manifest()
+        kept = ApiClient().sanitize_for_serialization(PodGenerator.deserialize_model_dict(pod))
+        if unknown := ", ".join(missing_fields(pod, kept)):
+            raise AirflowFailException(
+                f"Airflow's Kubernetes client does not know the pod's field {unknown}, and would "
+                "drop it. Upgrade the `kubernetes` package in Airflow, or correct the field."
+            )
+        if context is not None:
+            payload = self.project.payload(self.task_id, context)
+            self.arguments = ["python", "-m", self.runtime_module, *payload.arguments()]
+            pod = self.manifest_for(context)
+            # The provider would replace a pod template's resources, rather than add to them.
+            for bound, amount in (self.restarts.memory or {}).items():
+                main_container(pod).setdefault("resources", {}).setdefault(bound, {})["memory"] = (
+                    amount
+                )
+            if resources := main_container(pod).get("resources"):
+                self.container_resources = V1ResourceRequirements(**resources)
+        self.pod_template_dict = pod
+        request = super().build_pod_request_obj(context, **kwargs)
+        secure_xcom_sidecar(request)
+        return request
+
+    def manifest_for(self, context: Context) -> Manifest:
+        return task_manifest(self, context)
 
 
 CLASSES = {name: globals()[name] for name in ["CreateVolumeOperator", "DeleteVolumeOperator", "EmptyOperator", "KedroPodOperator", "RunVolume"]}

@@ -14,6 +14,7 @@ from rich.live import Live
 from rich.text import Text
 
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.node_display import NodeWatch, doing, inner_nodes, news, waiting_reason
 from kedro_airflow_k8s.cli.output import (
     columns,
     fields_of,
@@ -25,12 +26,15 @@ from kedro_airflow_k8s.cli.output import (
     warn,
 )
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.job import JobFailed, JobStatus, PipelineJob
 from kedro_airflow_k8s.remote.logs import Failure, other_code_warnings
 from kedro_airflow_k8s.remote.records import Run, TaskRun
+from kedro_airflow_k8s.views.picture import printable
+from kedro_airflow_k8s.views.report import seconds
 
 _COLOURS = {"success": "green", "failed": "red", "upstream_failed": "yellow", "running": "cyan"}
-_TASK_COLUMNS = ("Task", "State", "Try", "Time")
+_TASK_COLUMNS = ("Task", "State", "Try", "Time", "")
 _TASK_FIELDS = ("task_id", "state", "attempt", "started", "ended")
 
 
@@ -46,30 +50,44 @@ def took(item: Run | TaskRun) -> str:
 
 
 def run_fields(run: Run, url: str) -> dict[str, object]:
-    names = ("dag_id", "run_id", "display_name", "state", "started", "ended")
+    names = ("dag_id", "run_id", "display_name", "state", "started", "ended", "params")
     return fields_of(run, *names) | {"url": url}
 
 
-def say_tasks(tasks: Sequence[TaskRun]) -> None:
-    say_table(_TASK_COLUMNS, map(_task_row, tasks))
+def say_tasks(tasks: Sequence[TaskRun], record: RunRecord) -> None:
+    rows = []
+    for task in tasks:
+        rows.append(_task_row(task, record))
+        for node in inner_nodes(task, record):
+            rows.append((f"  {printable(node.name)}", node.state, "", seconds(node.seconds), ""))
+    say_table(_TASK_COLUMNS, rows)
+    for own in record.tasks.values():
+        for detail in own.restarts:
+            say(f"{own.task_id}: {detail}")
 
 
 @contextmanager
-def progress(to_stderr: bool) -> Iterator[Callable[[JobStatus], None]]:
+def progress(to_stderr: bool) -> Iterator[Callable[[JobStatus, RunRecord], None]]:
     """A function that shows each new status: a live table on a terminal, else what changed."""
     console = Console(stderr=True) if to_stderr else Console(file=results())
     # FORCE_COLOR, common in CI, makes rich take a pipe for a terminal.
     if not console.file.isatty() or console.is_dumb_terminal:
-        yield partial(_write_changes, notice if to_stderr else say, {})
+        yield partial(_write_changes, notice if to_stderr else say, {}, set())
         return
 
-    def show(status: JobStatus) -> None:
+    told: set[object] = set()
+
+    def show(status: JobStatus, record: RunRecord) -> None:
+        for own in record.tasks.values():
+            for detail in (each for each in own.restarts if each not in told):
+                told.add(detail)
+                console.print(Text(f"{own.task_id}: {detail}"))
         tasks = status.tasks
         room = max(1, console.height - 4)
         if len(tasks) > room:
             shown = {task.task_id for task in sorted(tasks, key=_interest)[:room]}
             tasks = [task for task in tasks if task.task_id in shown]
-        header, *rows = columns(_TASK_COLUMNS, map(_task_row, tasks))
+        header, *rows = columns(_TASK_COLUMNS, (_task_row(task, record) for task in tasks))
         lines = [Text(row, _COLOURS.get(t.state, "")) for row, t in zip(rows, tasks, strict=True)]
         table = Text("\n", no_wrap=True).join(
             [Text(header, "bold"), *lines, Text(_summary(status))]
@@ -80,14 +98,25 @@ def progress(to_stderr: bool) -> Iterator[Callable[[JobStatus], None]]:
         yield show
 
 
-def _write_changes(write: Callable[[str], None], shown: dict[str, str], status: JobStatus) -> None:
-    """Write a line for each task whose state is not the one in `shown`, and update that."""
+def _write_changes(
+    write: Callable[[str], None],
+    shown: dict[str, str],
+    told: set[object],
+    status: JobStatus,
+    record: RunRecord,
+) -> None:
+    """Write a line for each task whose state is not the one in `shown`, and for news not `told`."""
     for task in status.tasks:
         state = _state(task) + (f" (try {task.attempt})" if task.attempt > 1 else "")
+        inner = {key: line for key, line in news(task, record) if (task.task_id, key) not in told}
+        told.update((task.task_id, key) for key in inner)
+        lines = list(inner.values())
         if task.state != "pending" and shown.get(task.task_id) != state:
             shown[task.task_id] = state
             time = f" after {took(task)}" if task.finished and took(task) else ""
-            write(f"{task.task_id}: {state}{time}")
+            lines.insert(len(lines) if task.finished else 0, state + time)
+        for line in lines:
+            write(f"{task.task_id}: {line}")
 
 
 def _state(task: TaskRun) -> str:
@@ -95,8 +124,8 @@ def _state(task: TaskRun) -> str:
     return f"waiting in the queue {task.pool}" if waits else task.state
 
 
-def _task_row(task: TaskRun) -> tuple[object, ...]:
-    return task.task_id, _state(task), task.attempt or "", took(task)
+def _task_row(task: TaskRun, record: RunRecord) -> tuple[object, ...]:
+    return task.task_id, _state(task), task.attempt or "", took(task), doing(task, record)
 
 
 def _interest(task: TaskRun) -> int:
@@ -125,10 +154,21 @@ def interruptible(invocation: Invocation, job: PipelineJob) -> Iterator[None]:
 
 
 def status_fields(
-    job: PipelineJob, status: JobStatus, failures: list[Failure]
+    job: PipelineJob, status: JobStatus, failures: list[Failure], record: RunRecord | None = None
 ) -> dict[str, object]:
+    record = record or RunRecord.of([])
+    tasks = [
+        fields_of(task, *_TASK_FIELDS)
+        | {"waiting": waiting_reason(task, record) or None}
+        | {
+            "nodes": [
+                fields_of(n, "name", "state", "seconds") for n in record.nodes_of(task.task_id)
+            ]
+        }
+        for task in status.tasks
+    ]
     return run_fields(status.run, job.url) | {
-        "tasks": [fields_of(task, *_TASK_FIELDS) for task in status.tasks],
+        "tasks": tasks,
         "failures": list(map(asdict, failures)),
     }
 
@@ -150,20 +190,23 @@ def conclude(
         else:
             notice(_next_commands(invocation, job))
         return
+    nodes = NodeWatch(invocation)
     with interruptible(invocation, job), progress(to_stderr=as_json) as show:
         for status in job.watch(minutes * 60):
-            show(status)
+            show(status, record := nodes.read(status))
     ended = (task for task in status.tasks if task.task_id in checked)
     warn(other_code_warnings(invocation.connection.api, ended))
     failures = job.failures() if status.run.state == "failed" else []
     if as_json:
-        say_json(status_fields(job, status, failures))
+        say_json(status_fields(job, status, failures, record))
     if status.run.state == "failed":
         retry = command_for(invocation, "retry", job)
         ships = invocation.config.run_config.code.ship
         fixed = "\nAdd --new-code to resume it with a fix." if ships else ""
         failed = JobFailed(job.job_id, job.url, failures)
-        raise PluginError(f"{failed}\nTo resume it: {retry}{fixed}")
+        replay = command_for(invocation, "replay", job)
+        here = f"\nTo run the node here: {replay}" if any(each.node for each in failures) else ""
+        raise PluginError(f"{failed}{here}\nTo resume it: {retry}{fixed}")
     if not status.run.finished:
         raise PluginError(
             f"The run '{job.job_id}' is still {status.run.state} after {minutes:g} min, and goes "

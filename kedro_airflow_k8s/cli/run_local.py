@@ -20,6 +20,7 @@ from kedro_airflow_k8s.config import ConfigError, PluginConfig
 from kedro_airflow_k8s.config.files import MissingSettings
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.local.airflow_values import AirflowValues, airflow_values
+from kedro_airflow_k8s.local.last_run import write_last_run
 from kedro_airflow_k8s.local.processes import unwinding_on_signals
 from kedro_airflow_k8s.local.progress import Progress
 from kedro_airflow_k8s.local.runner import LocalRun, in_the_project, run_workflow
@@ -77,7 +78,15 @@ def run_local(
     prepare = in_the_project(workflow, invocation.compiler.project.path, values.variables)
     tasks = [task.id for task in plan.tasks]
     with unwinding_on_signals(), Progress(tasks, results(), verbose) as progress:
-        failed = run_workflow(workflow, prepare, options, progress)
+        try:
+            failed = run_workflow(workflow, prepare, options, progress)
+        finally:
+            try:
+                write_last_run(
+                    invocation.compiler.project.path, invocation.pipeline, progress.events
+                )
+            except OSError as error:
+                warn([f"The run's record cannot be kept for `runs report --local`: {error}."])
     if failed:
         no_java = not (shutil.which("java") or os.environ.get("JAVA_HOME"))
         hint = no_java and any(workflow.spec_of(task).spark for task in failed)

@@ -1,16 +1,13 @@
-"""`runs`, and its commands `list | status | logs | cancel | retry`."""
+"""`runs`, and its commands `list | status | logs | cancel`."""
 
 import json
-from dataclasses import replace
 from itertools import islice
 
 import click
 
-from kedro_airflow_k8s.cli.code import current_shipment
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.node_display import NodeWatch
 from kedro_airflow_k8s.cli.options import (
-    project_options,
-    unpause_option,
     wait_option,
     which_dag_option,
 )
@@ -23,22 +20,26 @@ from kedro_airflow_k8s.cli.run_display import (
     status_fields,
     took,
 )
+from kedro_airflow_k8s.cli.runs_data import fetch, replay_node
+from kedro_airflow_k8s.cli.runs_report import report
+from kedro_airflow_k8s.cli.runs_retry import retry
 from kedro_airflow_k8s.cli.runs_start import start
+from kedro_airflow_k8s.cli.which_run import job_of
 from kedro_airflow_k8s.compiler import dag_id
-from kedro_airflow_k8s.contract.names import CONF_CODE, code_part
-from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.remote.deployment import usable_dag
-from kedro_airflow_k8s.remote.job import PipelineJob
-from kedro_airflow_k8s.remote.parsing import hash_of
-from kedro_airflow_k8s.remote.runs import RUN_STATES, listed, tasks_to_retry
+from kedro_airflow_k8s.remote.records import Run
+from kedro_airflow_k8s.remote.runs import RUN_STATES, listed
+from kedro_airflow_k8s.views.picture import printable
+
+_WIDEST = 80
 
 
 @click.group()
 def runs() -> None:
-    """Start, list, watch, cancel and retry runs on Airflow."""
+    """Start, watch and retry runs on Airflow, and get their results."""
 
 
-runs.add_command(start)
+for command in (start, retry, report, fetch, replay_node):
+    runs.add_command(command)
 
 
 @runs.command("list")
@@ -67,8 +68,8 @@ def list_runs(
     if as_json:
         say_json([run_fields(run, api.run_url(run.dag_id, run.run_id)) for run in found])
         return
-    rows = [(run.run_id, run.dag_id, run.state, when(run.started), took(run)) for run in found]
-    say_table(("Run", "DAG", "State", "Started", "Time"), rows)
+    rows = [(r.run_id, r.dag_id, r.state, when(r.started), took(r), *_described(r)) for r in found]
+    say_table(("Run", "DAG", "State", "Started", "Time", "Name", "Parameters"), rows)
     if next(newest, None):
         notice("There are older runs: see them with --limit.")
 
@@ -82,17 +83,18 @@ def list_runs(
 def status(
     invocation: Invocation, run_id: str | None, dag_name: str | None, minutes: float, as_json: bool
 ) -> None:
-    """Show a run's tasks, and why any failed. By default, the newest run's."""
-    job = _job(invocation, dag_name, run_id)
+    """Show a run's tasks and nodes, and why any failed. By default, the newest run's."""
+    job = job_of(invocation, dag_name, run_id)
     if minutes:
         conclude(invocation, job, minutes, as_json)
         return
     now, failures = job.status(), job.failures()
+    record = NodeWatch(invocation).read(now)
     if as_json:
-        say_json(status_fields(job, now, failures))
+        say_json(status_fields(job, now, failures, record))
         return
     say(f"Run '{job.job_id}' of '{job.dag_id}': {now.run.state}\n{job.url}\n")
-    say_tasks(now.tasks)
+    say_tasks(now.tasks, record)
     for failure in failures:
         say(f"\n{failure}")
 
@@ -113,7 +115,7 @@ def logs(
     as_json: bool,
 ) -> None:
     """Print the log of each task's latest try. By default, the newest run's."""
-    job = _job(invocation, dag_name, run_id)
+    job = job_of(invocation, dag_name, run_id)
     with interruptible(invocation, job):
         for task_id, line in job.logs(task, follow):
             if as_json:
@@ -129,7 +131,7 @@ def logs(
 @click.pass_obj
 def cancel(invocation: Invocation, run_id: str, dag_name: str | None, as_json: bool) -> None:
     """Stop a run and remove its pods. It ends as failed, and can be retried."""
-    job = _job(invocation, dag_name, run_id)
+    job = job_of(invocation, dag_name, run_id)
     job.cancel()
     now = job.status()
     if as_json:
@@ -139,55 +141,9 @@ def cancel(invocation: Invocation, run_id: str, dag_name: str | None, as_json: b
         say(f"Cancelled the run '{job.job_id}'.{rest}")
 
 
-@runs.command()
-@click.argument("run_id", required=False)
-@which_dag_option
-@click.option(
-    "--new-code", is_flag=True, help="Ship the project's code as it is now, and go on with that."
-)
-@wait_option
-@unpause_option
-@json_option
-@project_options
-@click.pass_obj
-def retry(
-    invocation: Invocation,
-    run_id: str | None,
-    dag_name: str | None,
-    new_code: bool,
-    minutes: float,
-    unpause: bool,
-    as_json: bool,
-) -> None:
-    """Finish a failed run, without repeating the tasks that succeeded. By default, the newest."""
-    job = _job(invocation, dag_name, run_id)
-    if new_code:
-        _give_new_code(invocation, job)
-    tasks = job.retry(sync=False, unpause=unpause)
-    (notice if as_json else say)(f"Retrying {some(tasks)} in the run '{job.job_id}': {job.url}")
-    conclude(invocation, job, minutes, as_json)
-
-
-def _give_new_code(invocation: Invocation, job: PipelineJob) -> None:
-    api, run = invocation.connection.api, job.status().run
-    # A run that cannot be retried must keep its code.
-    tasks_to_retry(api, run)
-    shipment = current_shipment(invocation, job.dag_id)
-    served = code_part(hash_of(usable_dag(api, job.dag_id)) or "")
-    if not any(name.startswith(served) for name in shipment.store.archives() if served):
-        raise PluginError(
-            f"The deployed DAG '{job.dag_id}' ships no code to this `storage.url`, so it cannot "
-            "take new code. Deploy it again, and retry without --new-code."
-        )
-    notice(shipment.upload())
-    replaces = str(run.conf.get(CONF_CODE) or served)
-    shipment.store.choose(run, replace(shipment.code, replaces=replaces))
-
-
-def _job(invocation: Invocation, dag_name: str | None, run_id: str | None) -> PipelineJob:
-    connection, dag = invocation.connection, dag_name or dag_id(invocation.config)
-    if run_id is None:
-        if not (newest := PipelineJob.list(dag, limit=1, connection=connection)):
-            raise PluginError(f"The DAG '{dag}' has no runs. Start one with `runs start`.")
-        run_id = newest[0].job_id
-    return PipelineJob.get(dag, run_id, connection=connection, report=notice)
+def _described(run: Run) -> tuple[str, str]:
+    """A run's name, if it has its own, and its parameters in short."""
+    pairs = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in run.params.items())
+    text = printable(", ".join(pairs))
+    name = "" if run.display_name == run.dag_id else printable(run.display_name)
+    return name, text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."

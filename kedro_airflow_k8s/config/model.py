@@ -155,6 +155,10 @@ class RunConfig(Section):
     """Airflow Variables, passed as environment variables of the same name."""
     grouping: Grouping | None = None
     """How nodes are merged into tasks; by default `spark`."""
+    fused_task_ids: Literal["first_to_last", "first"] = "first_to_last"
+    """Which of its nodes name a fused task. With `first`, appending a node keeps the task's id."""
+    task_group: bool = True
+    """Put the tasks that run nodes in the group `kedro`, which Airflow's graph shows collapsed."""
     group_spark_nodes: bool = True
     """False means `grouping: none`."""
     spark_hooks: list[str] = Field(default_factory=list)

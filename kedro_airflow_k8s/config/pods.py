@@ -77,6 +77,15 @@ class Toleration(Section):
         return self
 
 
+class OnOom(Section):
+    """How a pod that ran out of memory is started again with more."""
+
+    factor: Annotated[float, Field(gt=1, le=1000, allow_inf_nan=False)] = 2
+    """The memory's request and limit are multiplied by this each time."""
+    max: Quantity
+    """The most memory that the pod may get."""
+
+
 class Profile(Section):
     """What the nodes tagged `resources.NAME` get."""
 
@@ -116,6 +125,12 @@ class Profile(Section):
     """How often Airflow tries a failed task again."""
     retry_delay: Duration | None = None
     """The wait between tries."""
+    disruption_retries: NonNegativeInt = 3
+    """How often a pod that was evicted or deleted is started again, without using `retries`."""
+    on_oom: OnOom | None = None
+    """Start a pod that was killed for its memory again, with more."""
+    resume: bool = True
+    """Let a task's next try go on from the node that failed. If false, it repeats all nodes."""
     timeout: Duration | None = None
     """The longest that one try may take."""
     runner: Literal["sequential", "thread", "parallel"] = "sequential"
@@ -143,6 +158,10 @@ class Profile(Section):
                 )
             elif kind in limits and is_device(kind) and amount(request) < amount(limits[kind]):
                 yield ("requests", kind), "must equal its limit: remove it, and keep the limit"
+        most = _quantities(given.get("on_oom")).get("max")
+        size = limits.get("memory") or requests.get("memory")
+        if most and size and amount(most) < amount(size):
+            yield ("on_oom", "max"), f"is below the {size} that the pod starts with: raise it"
         for section, quantities in (("requests", requests), ("limits", limits)):
             for kind, quantity in quantities.items():
                 if kind != "cpu" and quantity.endswith("m") and amount(quantity) % 1:

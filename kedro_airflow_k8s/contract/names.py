@@ -22,6 +22,7 @@ EMPTY_OPERATOR = "EmptyOperator"
 SENSOR_OPERATOR = "ExternalTaskSensor"
 AIRFLOW_OPERATORS = (EMPTY_OPERATOR, SENSOR_OPERATOR)  # all others are the plugin's own
 
+FINISHED_XCOM = "kedro_finished"
 IDLE_TASKS_XCOM = "idle_tasks"
 MLFLOW_RUN_XCOM = "mlflow_run_id"
 PVC_XCOM = "pvc_name"
@@ -47,6 +48,7 @@ RUN_ID_LABEL = LABEL_PREFIX + "run-id"
 COMMIT_TAG = "commit_sha"
 GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
 HASH_HEADING = "Content hash: "  # in the DAG's documentation
+NODES_HEADING = "Kedro nodes:"  # in a fused task's documentation, before a list of them
 OTHER_CODE = "The image's code is not the DAG's"  # in a task's log
 
 CODE_VARIABLE = "KEDRO_SHIPPED_CODE"

@@ -86,6 +86,7 @@ class ProjectSpec(Record):
     credentials: list[str] = field(default_factory=list)  # the names that Airflow may supply
     store_credentials: str | None = None  # storage.credentials
     savepoints_credentials: str | None = None  # caching.credentials
+    secret_params: list[str] = field(default_factory=list)  # they stay out of the run's record
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ class RunSpec(Record):
     code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
     commit: str = ""  # that of this code, or else the DAG's
     start: str = ""  # with shipped code: a name for the moment at which the run last started
+    basis: str = ""  # if the task may resume: it changes whenever a task before it runs again
     # Never set for a pod, whose payload is in its spec: a pod mounts its credentials.
     credentials: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
 

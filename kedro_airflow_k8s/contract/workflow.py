@@ -57,6 +57,9 @@ class Pod(Record):
     manifest: Manifest = field(default_factory=dict)  # the pod's other fields
     template: str | None = None
     arguments: Arguments = field(default_factory=dict)  # for KubernetesPodOperator
+    disruption_retries: int = 3
+    on_oom: Mapping[str, float | str] = field(default_factory=dict)  # `factor` and `max`
+    profile: str = ""  # with `on_oom`: the name of the setting to raise
 
     def whole_manifest(self) -> Manifest:
         """A new Kubernetes manifest with all of these fields."""
@@ -99,6 +102,8 @@ class KedroTask(DagTask):
     inlets: Sequence[str] = ()
     outlets: Sequence[str] = ()
     seeds_volume: bool = False  # it first copies the image's data folder to the volume
+    fused: bool = False  # its id does not say which nodes it has
+    resumes: bool = True  # a retry may leave out the nodes that have finished
 
 
 @dataclass(frozen=True)

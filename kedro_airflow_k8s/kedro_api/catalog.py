@@ -81,6 +81,11 @@ def save_version(catalog: DataCatalog, name: str) -> str:
     return str(_versioned(catalog, name).resolve_save_version())
 
 
+def load_version(catalog: DataCatalog, name: str) -> str:
+    """The version that a versioned dataset loads."""
+    return str(_versioned(catalog, name).resolve_load_version())
+
+
 def pin_version(catalog: DataCatalog, name: str, version: str) -> None:
     """Make a versioned dataset load this version, and not the latest."""
     dataset = _versioned(catalog, name)

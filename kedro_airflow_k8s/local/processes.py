@@ -17,9 +17,11 @@ from typing import IO
 
 import psutil
 
+from kedro_airflow_k8s.contract.events import EVENT_MARK
 from kedro_airflow_k8s.contract.names import RUNTIME
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.local.progress import Progress
+from kedro_airflow_k8s.record.events import is_event
 
 _LINES_SHOWN = 200
 _SECONDS_TO_UNWIND = 6
@@ -127,6 +129,11 @@ def run_process(name: str, launch: Launch, progress: Progress, stopping: threadi
     def pass_on(output: IO[str]) -> None:
         with output:
             for line in output:
+                if is_event(line):
+                    line, mark, event = line.partition(EVENT_MARK)
+                    progress.events.append(mark + event.rstrip())
+                if not line:
+                    continue
                 tail.append(line)
                 # Our own output may be closed, and the task must still be able to print.
                 with suppress(OSError, SystemExit):

@@ -13,6 +13,8 @@ from rich.text import Text
 
 class Progress:
     def __init__(self, tasks: Sequence[str], stream: TextIO, verbose: bool) -> None:
+        self.events: list[str] = []
+        """The lines of the run's record, which are not shown."""
         self._verbose = verbose
         self._states = dict.fromkeys(tasks, "waiting")
         self._started: dict[str, float] = {}

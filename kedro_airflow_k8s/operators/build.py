@@ -8,9 +8,16 @@ from typing import Any
 
 import pendulum
 
-from kedro_airflow_k8s.contract.names import AIRFLOW_OPERATORS, HASH_HEADING
+from kedro_airflow_k8s.contract.names import AIRFLOW_OPERATORS, HASH_HEADING, NODES_HEADING
 from kedro_airflow_k8s.contract.workflow import DagTask, KedroTask, Workflow
-from kedro_airflow_k8s.operators.compat import DAG, Asset, Param, TaskGroup, inlets_are_safe
+from kedro_airflow_k8s.operators.compat import (
+    DAG,
+    Asset,
+    Context,
+    Param,
+    TaskGroup,
+    inlets_are_safe,
+)
 from kedro_airflow_k8s.operators.project import KedroProject
 
 
@@ -24,6 +31,8 @@ def build_dag(
     for extension in extensions:
         extension.edit_dag(arguments)
     operators, asset = {}, cache(lambda uri: Asset(uri=uri))
+    if workflow.pods:
+        arguments.setdefault("on_failure_callback", []).append(delete_leftover_pods)
     with DAG(**arguments) as dag:
         for group, tasks in groupby(workflow.tasks.items(), lambda item: item[1].group):
             with TaskGroup(group, prefix_group_id=False) if group else nullcontext():
@@ -35,6 +44,14 @@ def build_dag(
     # Set last, because Airflow copies the DAG's params several times into each new operator.
     dag.params.update({name: Param(None, **own) for name, own in workflow.parameters.form.items()})
     return dag
+
+
+def delete_leftover_pods(context: Context) -> None:
+    """Runs when a run has failed, in the process that parses DAGs."""
+    tasks = (task for task in context["dag"].tasks if hasattr(task, "delete_leftovers"))
+    places = {(t.kubernetes_conn_id, t.cluster_context, t.namespace): t for t in tasks}
+    for task in places.values():
+        task.delete_leftovers(context)
 
 
 def dag_arguments(workflow: Workflow, content_hash: str) -> dict[str, Any]:
@@ -62,6 +79,6 @@ def operator_arguments(
     if isinstance(task, KedroTask):
         inlets = task.inlets if inlets_are_safe() else ()
         own |= {"inlets": [*map(asset, inlets)], "outlets": [*map(asset, task.outlets)]}
-        if len(task.spec.nodes) > 1:
-            own["doc_md"] = "Kedro nodes:\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
+        if task.fused:
+            own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
     return {**own, **task.arguments}

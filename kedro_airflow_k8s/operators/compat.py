@@ -26,12 +26,14 @@ try:
         AirflowException,
         AirflowFailException,
         AirflowRescheduleException,
+        AirflowSkipException,
     )
 except ImportError:
     from airflow.exceptions import (
         AirflowException,
         AirflowFailException,
         AirflowRescheduleException,
+        AirflowSkipException,
     )
 
 try:

@@ -60,6 +60,10 @@ def factory_operator(
                 tell_job(self, project, task_id, file, context)
             return super().execute(context=context, **kwargs)
 
+        def post_execute(self, context: Context, result: object = None) -> None:
+            super().post_execute(context, result)
+            project.finished(task_id, context)
+
     Subclass.__name__, Subclass.__module__ = kind.__name__, kind.__module__
     operator.__class__ = Subclass
     return operator

@@ -202,6 +202,8 @@ class EndMlflowRunOperator(KedroOperator):
         tracking = self.project.extension(MlflowTracking)
         states = self.states(context)
         failed = sorted(t for t, state in states.items() if state in ("failed", "upstream_failed"))
+        if not failed:
+            self.project.require_complete(context)
         if run_id := tracking.run_id(context):
             MlflowApi(tracking.login()).post(
                 "runs/update",

@@ -1,99 +1,50 @@
 """The operator that runs a group of Kedro nodes in a pod."""
 
-import inspect
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache, cached_property
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property, partial
 
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 from airflow.providers.cncf.kubernetes.pod_generator import PodGenerator
-from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from kubernetes.client import ApiClient, V1Pod, V1ResourceRequirements
+from kubernetes.client.rest import ApiException
 
-from kedro_airflow_k8s.contract.names import CONF_LABELS, RUNTIME
+from kedro_airflow_k8s.contract.events import event_line
+from kedro_airflow_k8s.contract.names import RUNTIME
 from kedro_airflow_k8s.contract.pods import (
     MAIN_CONTAINER,
-    XCOM_CONTAINER,
     Manifest,
-    env_entries,
     main_container,
-    needs_images_user,
 )
-from kedro_airflow_k8s.contract.workflow import Pod
-from kedro_airflow_k8s.operators.compat import AirflowFailException, Context
+from kedro_airflow_k8s.operators.api_server import ignoring
+from kedro_airflow_k8s.operators.compat import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    Context,
+)
 from kedro_airflow_k8s.operators.pod_manager import KedroPodManager, reviewed_event
-from kedro_airflow_k8s.operators.project import KedroProject, run_conf, run_labels
-
-# Airflow shows these in its Rendered tab. They can hold neither a secret nor Jinja.
-SHOWN_FIELDS = ("namespace", "image", "container_resources", "labels")
-
-
-def pod_arguments(pod: Pod, kind: type) -> dict[str, object]:
-    """The arguments of a pod's operator. Each task gets its own copy, for a policy to change."""
-    if unknown := sorted(pod.arguments.keys() - argument_names(kind)):
-        raise TypeError(
-            f"This Airflow's cncf-kubernetes provider has no argument {', '.join(unknown)}. "
-            "Upgrade the provider, or correct the profile's operator arguments and compile again."
-        )
-    resources = {bound: amounts.copy() for bound, amounts in pod.resources.items()}
-    return {
-        "namespace": pod.namespace,
-        "image": pod.image,
-        "container_resources": V1ResourceRequirements(**resources) if resources else None,
-        "labels": dict(pod.labels),
-        **pod.arguments,
-    }
+from kedro_airflow_k8s.operators.pod_manifest import (
+    SHOWN_FIELDS,
+    missing_fields,
+    pod_arguments,
+    secure_xcom_sidecar,
+    task_manifest,
+)
+from kedro_airflow_k8s.operators.pod_status import Ending, has_ended
+from kedro_airflow_k8s.operators.project import KedroProject, NotesItsEnd, run_labels
+from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
 
 
-@cache
-def argument_names(kind: type) -> set[str]:
-    inits = (vars(each)["__init__"] for each in kind.__mro__ if "__init__" in vars(each))
-    return {name for init in inits for name in inspect.signature(init).parameters}
-
-
-def task_manifest(operator: KubernetesPodOperator, context: Context) -> Manifest:
-    """The task's pod in this run: the compiled pod, a policy's changes, and the run's values."""
-    project: KedroProject = operator.project
-    # The provider finds a pod again by `labels`, and a pod_mutation_hook may have changed those.
-    labels, operator.labels = vars(operator).setdefault("pod_labels", operator.labels), {}
-    pod = replace(
-        project.workflow.pod_of(operator.task_id),
-        image=operator.image,
-        resources=ApiClient().sanitize_for_serialization(operator.container_resources) or {},
-        labels=labels | (run_conf(context).get(CONF_LABELS) or {}) | run_labels(context),
-    ).whole_manifest()
-    main_container(pod)["env"] += env_entries(project.environment(context))
-    for extension in project.extensions:
-        pod = extension.edit_pod(pod, operator, context)
-    return pod
-
-
-def missing_fields(given: object, kept: object, path: str = "") -> Iterator[str]:
-    if isinstance(given, dict) and isinstance(kept, dict):
-        for key, value in given.items():
-            inner = f"{path}.{key}".lstrip(".")
-            yield from missing_fields(value, kept[key], inner) if key in kept else [inner]
-    elif isinstance(given, list) and isinstance(kept, list):
-        for one, other in zip(given, kept, strict=True):
-            yield from missing_fields(one, other, path)
-
-
-def secure_xcom_sidecar(pod: V1Pod) -> None:
-    """Give the provider's XCom sidecar the task's security context, for Pod Security's sake."""
-    own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
-    for sidecar in pod.spec.containers:
-        if sidecar.name == XCOM_CONTAINER and not sidecar.security_context:
-            sidecar.security_context = own.security_context
-            runs_as_root = sidecar.image.partition(":")[0] == "alpine"
-            if runs_as_root and needs_images_user(ApiClient().sanitize_for_serialization(pod)):
-                sidecar.image, sidecar.image_pull_policy = own.image, own.image_pull_policy
-
-
-class KedroPodOperator(KubernetesPodOperator):
+class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
     """Runs a task's Kedro nodes in a pod."""
 
     template_fields = SHOWN_FIELDS
     runtime_module = RUNTIME
+    remote_pod: V1Pod
+    restarts = Restarts()
+    current_pod: tuple[str, str] | None = None  # its name and namespace
 
     def __init__(self, *, task_id: str, project: KedroProject, **kwargs: object) -> None:
         own = pod_arguments(project.workflow.pod_of(task_id), KubernetesPodOperator)
@@ -101,17 +52,91 @@ class KedroPodOperator(KubernetesPodOperator):
         self.project = project
 
     @cached_property
-    def pod_manager(self) -> PodManager:
-        return KedroPodManager(self.client, self.base_container_name, callbacks=self.callbacks)
-
-    def trigger_reentry(self, context: Context, event: dict[str, object]) -> object:
-        return super().trigger_reentry(context, reviewed_event(self, event))
+    def pod_manager(self) -> KedroPodManager:
+        return KedroPodManager(self, callbacks=self.callbacks)
 
     def execute(self, context: Context) -> object:
-        return super().execute(context) if self.project.prepare_pod(self, context) else None
+        if not self.project.prepare_pod(self, context):
+            return None
+        return self.with_restarts(partial(super().execute, context), context)
+
+    def defer(self, *, kwargs: dict[str, object] | None = None, **others: object) -> None:
+        own = {} if self.restarts == Restarts() else {"restarts": asdict(self.restarts)}
+        super().defer(kwargs=(kwargs or {}) | own, **others)
+
+    def trigger_reentry(
+        self, context: Context, event: dict[str, object], restarts: Manifest | None = None
+    ) -> object:
+        self.restarts = Restarts(**restarts or {})
+        self.current_pod = str(event.get("name")), str(event.get("namespace"))
+        resume = super().trigger_reentry
+        return self.with_restarts(lambda: resume(context, reviewed_event(self, event)), context)
+
+    def with_restarts(self, follow: Callable[[], object], context: Context) -> object:
+        """Follow the pod. If the cluster ended it, start another; else fail with the cause."""
+        while True:
+            try:
+                return follow()
+            except (AirflowFailException, AirflowSkipException):
+                raise
+            except Exception as error:
+                # Airflow 3 lets a task go on after `on_kill`, which has deleted its pod.
+                if self._killed or not self.current_pod:
+                    raise
+                if not (ending := self.pod_manager.ending(*self.current_pod)):
+                    raise
+                self.restarts = self.restart_after(ending, error)
+            self.pod = self.pod_request_obj = self.remote_pod = self.current_pod = None
+            self.project.prepare_pod(self, context)
+            follow = partial(self.execute_async if self.deferrable else self.execute_sync, context)
+
+    def restart_after(self, ending: Ending, error: Exception) -> Restarts:
+        name, _ = self.current_pod or ("", "")
+        last = self.pod_manager.seen.get(name)
+        containers = (c for c in (last.spec.containers if last else ()) if c.name == MAIN_CONTAINER)
+        resources: Manifest = next((c.resources.to_dict() for c in containers if c.resources), {})
+        bounds = {bound: resources.get(bound) or {} for bound in ("requests", "limits")}
+        compiled = self.project.workflow.pod_of(self.task_id)
+        restarts, advice = next_restart(self.restarts, ending, compiled, bounds)
+        detail = f"{ending.detail} {advice}".strip()
+        values = {"cause": ending.cause, "detail": detail, "restarted": bool(restarts)}
+        self.log.info("%s", event_line("pod_end", self.task_id, **values))
+        if ending.note.startswith(("in the node", "after the node", "\n")):
+            verb = "failed" if ending.cause == "failed" else "was stopped"
+            detail = f"The task {verb} {ending.note}\n{detail}"
+        elif ending.note:
+            detail = f"{detail}\n{ending.note}"
+        if not restarts:
+            raise AirflowException(detail) from (None if ending.note else error)
+        self.log.warning("%s", detail)
+        return restarts
+
+    def invoke_defer_method(self, *args: object, **kwargs: object) -> None:
+        # The triggerer does not say why a pod waits, so look at it here until that is known.
+        with suppress(ApiException):
+            self.pod_manager.poll(self.pod, lambda pod: bool(pod.status.conditions), seconds=3)
+        super().invoke_defer_method(*args, **kwargs)
+
+    def delete_leftovers(self, context: Context) -> None:
+        """Delete the pods that a failed run has left running, as after a worker's death."""
+        labels = run_labels(context) | {"kubernetes_pod_operator": "True"}
+        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        ended = context["dag_run"].end_date
+        for pod in self.client.list_namespaced_pod(self.namespace, label_selector=selector).items:
+            # The run may have been retried since.
+            if ended and pod.metadata.creation_timestamp <= ended and not has_ended(pod):
+                with ignoring(404):
+                    self.client.delete_namespaced_pod(pod.metadata.name, self.namespace)
 
     def get_or_create_pod(self, pod_request_obj: V1Pod, context: Context) -> V1Pod:
+        namespace = pod_request_obj.metadata.namespace
+        if self.restarts != Restarts() or context["ti"].try_number > 1:
+            selector = self._build_find_pod_label_selector(context, exclude_checked=False)
+            may_reattach = self.reattach_on_restart and self.restarts == Restarts()
+            self.pod_manager.await_others_end(namespace, selector, may_reattach)
         pod = super().get_or_create_pod(pod_request_obj, context)
+        self.current_pod = pod.metadata.name, namespace
+        self.log.info("%s", event_line("pod_start", self.task_id, **self.whereabouts(pod)))
         if self.project.has_credentials(self.task_id):
             try:
                 created = ApiClient().sanitize_for_serialization(self.pod_manager.read_pod(pod))
@@ -121,6 +146,20 @@ class KedroPodOperator(KubernetesPodOperator):
                 self.pod_manager.delete_pod(pod)
                 raise
         return pod
+
+    def whereabouts(self, pod: V1Pod) -> dict[str, object]:
+        """What `runs fetch` needs to reach the run's volume."""
+        own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
+        path = self.project.workflow.spec_of(self.task_id).volume
+        mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
+        claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
+        claim = next((each.claim_name for each in claims if each), "")
+        return {
+            "pod": pod.metadata.name,
+            "namespace": pod.metadata.namespace,
+            "image": own.image,
+            "claim": claim,
+        }
 
     def build_pod_request_obj(self, context: Context | None = None, **kwargs: object) -> V1Pod:
         pod = self.project.workflow.pod_of(self.task_id).whole_manifest()
@@ -135,6 +174,10 @@ class KedroPodOperator(KubernetesPodOperator):
             self.arguments = ["python", "-m", self.runtime_module, *payload.arguments()]
             pod = self.manifest_for(context)
             # The provider would replace a pod template's resources, rather than add to them.
+            for bound, amount in (self.restarts.memory or {}).items():
+                main_container(pod).setdefault("resources", {}).setdefault(bound, {})["memory"] = (
+                    amount
+                )
             if resources := main_container(pod).get("resources"):
                 self.container_resources = V1ResourceRequirements(**resources)
         self.pod_template_dict = pod

@@ -1,6 +1,7 @@
 """Follows a task's pod, and judges it by the task's own container, whatever its sidecars do."""
 
 import inspect
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,33 +12,110 @@ from airflow.providers.cncf.kubernetes.triggers.pod import KubernetesPodTrigger
 from airflow.providers.cncf.kubernetes.utils.pod_manager import PodManager
 from kubernetes.client import CoreV1Api, V1Pod
 from kubernetes.client.rest import ApiException
+from kubernetes.utils import parse_quantity
+from urllib3.exceptions import HTTPError
 
-from kedro_airflow_k8s.contract.pods import MAIN_CONTAINER
+from kedro_airflow_k8s.contract.events import event_line
+from kedro_airflow_k8s.operators.api_server import ignoring, with_retries
+from kedro_airflow_k8s.operators.compat import AirflowException
+from kedro_airflow_k8s.operators.pod_status import (
+    Ending,
+    ending_of,
+    exit_code,
+    has_ended,
+    waiting_reason,
+)
 
-
-def exit_code(pod: V1Pod, container: str) -> int | None:
-    """The container's exit code, or None if it has not ended."""
-    for status in pod.status.container_statuses or ():
-        if status.name == container and status.state.terminated:
-            return int(status.state.terminated.exit_code)
-    return None
-
-
-def has_ended(pod: V1Pod) -> bool:
-    return pod.status.phase in ("Succeeded", "Failed")
+CHECKED = "already_checked"  # the provider's label for a pod that no later try may follow
 
 
 class KedroPodManager(PodManager):
-    def __init__(
-        self, client: CoreV1Api, container: str = MAIN_CONTAINER, **kwargs: object
-    ) -> None:
-        super().__init__(client, **kwargs)
-        self.kube_client = client
-        self.own_container = container
+    def __init__(self, operator: KubernetesPodOperator, **kwargs: object) -> None:
+        super().__init__(operator.client, **kwargs)
+        self.kube_client: CoreV1Api = operator.client
+        self.own_container = operator.base_container_name
+        self.operator = operator
+        self.seen: dict[str, V1Pod] = {}
+        self.deleted: dict[str, Ending | None] = {}
+        self.waiting_for = ""
 
     def run_pod_async(self, pod: V1Pod, **kwargs: object) -> V1Pod:
-        # The provider would log a pod that the API refuses, with the values of Airflow Variables.
-        return self.kube_client.create_namespaced_pod(pod.metadata.namespace, pod, **kwargs)
+        """Create the pod. While the namespace's quota is full, wait as for a cluster node."""
+        deadline = time.monotonic() + self.operator.startup_timeout_seconds
+        while True:
+            try:
+                # The provider would log a pod that the API refuses, with the values of Variables.
+                create = self.kube_client.create_namespaced_pod
+                created = create(pod.metadata.namespace, pod, **kwargs)
+                self.seen[pod.metadata.name] = created
+                return created
+            except ApiException as error:
+                if not (full := re.search(r'exceeded quota: [^"]*', str(error.body))):
+                    raise
+                if time.monotonic() > deadline or can_never_fit(full[0]):
+                    raise AirflowException(
+                        f"The namespace {pod.metadata.namespace} has no room for the pod: "
+                        f"{full[0]}. Raise the quota, or ask for less."
+                    ) from None
+                self.note_waiting(full[0])
+                time.sleep(2)
+
+    def read_pod(self, pod: V1Pod) -> V1Pod:
+        self.seen[pod.metadata.name] = found = super().read_pod(pod)
+        self.note_waiting(waiting_reason(found))
+        return found
+
+    def note_waiting(self, reason: str) -> None:
+        if reason != self.waiting_for:
+            self.waiting_for = reason
+            self.log.info("%s", event_line("pod_waiting", self.operator.task_id, reason=reason))
+
+    def delete_pod(self, pod: V1Pod) -> None:
+        with suppress(ApiException, HTTPError):
+            self.deleted[pod.metadata.name] = self.ending(pod.metadata.name, pod.metadata.namespace)
+        super().delete_pod(pod)
+
+    def ending(self, name: str, namespace: str) -> Ending | None:
+        """Why the pod ended. Of one that this task deleted, as things stood before that."""
+        if name in self.deleted:
+            return self.deleted[name]
+        with ignoring(404):
+            self.seen[name] = with_retries(self.kube_client.read_namespaced_pod, name, namespace)
+            return ending_of(self.seen[name], self.own_container)
+        if name in self.seen:
+            return ending_of(self.seen[name], self.own_container, is_gone=True)
+        return Ending("disrupted", f"The pod {name} was deleted.")
+
+    def await_others_end(self, namespace: str, selector: str, may_reattach: bool) -> None:
+        """See to it that no earlier pod of the task still runs, but one that will be followed."""
+        deadline = time.monotonic() + self.operator.startup_timeout_seconds
+        while True:
+            pods = with_retries(
+                self.kube_client.list_namespaced_pod, namespace, label_selector=selector
+            )
+            alive = [
+                each.metadata
+                for each in pods.items
+                if not has_ended(each)
+                and exit_code(each, self.own_container) is None
+                and (
+                    each.metadata.deletion_timestamp
+                    or not may_reattach
+                    or CHECKED in each.metadata.labels
+                )
+            ]
+            if not alive:
+                return
+            if time.monotonic() > deadline:
+                raise AirflowException(
+                    f"The task's earlier pod {alive[0].name} has not ended, so no other is "
+                    "started. If its cluster node is gone, delete it with --force, and retry."
+                )
+            self.note_waiting(f"its earlier pod {alive[0].name} has not ended yet")
+            for each in (each for each in alive if not each.deletion_timestamp):
+                with ignoring(404):
+                    with_retries(self.kube_client.delete_namespaced_pod, each.name, namespace)
+            time.sleep(1)
 
     def fetch_container_logs(self, pod: V1Pod, container_name: str, **kwargs: object) -> object:
         """Read a sidecar's log without following it, as it may never end."""
@@ -86,6 +164,14 @@ class KedroPodManager(PodManager):
                 break
             time.sleep(0.25)
         return pod
+
+
+def can_never_fit(refusal: str) -> bool:
+    """Whether a quota's message says that the pod alone asks for more than all of the quota."""
+    asked, _, allowed = refusal.partition("used: ")
+    wanted = dict(re.findall(r"([\w./-]+)=(\w+)", asked))
+    limits = re.findall(r"([\w./-]+)=(\w+)", allowed.partition("limited: ")[2])
+    return any(parse_quantity(wanted.get(kind, 0)) > parse_quantity(most) for kind, most in limits)
 
 
 def reviewed_event(operator: KubernetesPodOperator, event: dict[str, object]) -> dict[str, object]:

@@ -16,6 +16,7 @@ from kedro_airflow_k8s.contract.names import (
     CONF_PREFIX,
     CONF_STORE,
     CONF_TO_OUTPUTS,
+    CREATE_VOLUME,
     DAG_ID_LABEL,
     DAG_LABEL,
     DELETE_CLUSTER,
@@ -30,7 +31,7 @@ from kedro_airflow_k8s.contract.names import (
 from kedro_airflow_k8s.contract.parameters import date_macros, merge_params
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
 from kedro_airflow_k8s.contract.pods import Manifest
-from kedro_airflow_k8s.contract.workflow import AnyFeature, Workflow
+from kedro_airflow_k8s.contract.workflow import AnyFeature, KedroTask, Workflow
 from kedro_airflow_k8s.operators.compat import (
     AirflowFailException,
     BaseOperator,
@@ -38,6 +39,7 @@ from kedro_airflow_k8s.operators.compat import (
     Variable,
     mask_secret,
 )
+from kedro_airflow_k8s.operators.completion import basis_of, note_finished, require_finished
 from kedro_airflow_k8s.operators.dag_version import job_conf, require_uploaded_version
 
 AnyExtension = TypeVar("AnyExtension")
@@ -99,6 +101,10 @@ class Extension(Generic[AnyFeature]):
     def has_work(self, task_id: str, context: Context) -> bool:
         return True
 
+    def needs_check(self, context: Context) -> bool:
+        """Whether the check of savepoints decides what this run's tasks do."""
+        return False
+
     def edit_run(self, run: RunSpec, context: Context) -> RunSpec:
         return run
 
@@ -130,6 +136,7 @@ class KedroProject:
         self.content_hash = content_hash
         self.workflow = workflow
         self.extensions = extensions
+        self.bases: dict[str, str] = {}
 
     def __deepcopy__(self, memo: object) -> "KedroProject":
         return self  # Airflow copies operators, which can all go on sharing this
@@ -140,7 +147,21 @@ class KedroProject:
     def has_work(self, task_id: str, context: Context) -> bool:
         if task_id != DELETE_CLUSTER:
             require_uploaded_version(self.content_hash, context)
+        if isinstance(self.workflow.tasks.get(task_id), KedroTask):
+            is_checked = any(each.needs_check(context) for each in self.extensions)
+            self.bases[task_id] = basis_of(self.workflow, task_id, is_checked, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
+
+    def finished(self, task_id: str, context: Context) -> None:
+        """Call it when a task has succeeded, also with no work."""
+        if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
+            note_finished(self.workflow, task_id, context)
+
+    def require_complete(self, context: Context) -> None:
+        """Call it before the run ends, and before its volume is deleted."""
+        tasks = self.workflow.tasks.items()
+        fused = (task_id for task_id, t in tasks if isinstance(t, KedroTask) and t.fused)
+        require_finished(self.workflow, fused, context)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
         """Create what the operator's pod needs. Returns false instead if the task has no work."""
@@ -179,6 +200,7 @@ class KedroProject:
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
+            basis=self.bases.get(task_id, ""),
         )
         run = self.with_code(run, context)
         for extension in self.extensions:
@@ -232,9 +254,27 @@ class KedroProject:
         return values
 
 
-class KedroOperator(BaseOperator):
+class NotesItsEnd:
+    """Airflow calls `post_execute` after a success, deferred or not."""
+
+    project: KedroProject
+    task_id: str
+
+    def post_execute(self, context: Context, result: object = None) -> None:
+        super().post_execute(context, result)  # type: ignore[misc]
+        self.project.finished(self.task_id, context)
+
+
+class KedroOperator(NotesItsEnd, BaseOperator):
     """The base of the plugin's operators that start no pod."""
 
     def __init__(self, *, project: KedroProject, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.project = project
+
+
+class FinalOperator(KedroOperator):
+    """Ends a run that has fused tasks, and no other task to check that all their nodes ran."""
+
+    def execute(self, context: Context) -> None:
+        self.project.require_complete(context)

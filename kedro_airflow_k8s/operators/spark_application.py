@@ -12,9 +12,9 @@ from kedro_airflow_k8s.contract.payload import SparkSetup
 from kedro_airflow_k8s.contract.pods import Manifest, lay_over, main_container
 from kedro_airflow_k8s.contract.task_pods import executor_pod, spark_variable
 from kedro_airflow_k8s.operators.compat import Context
-from kedro_airflow_k8s.operators.pod import SHOWN_FIELDS, pod_arguments, task_manifest
 from kedro_airflow_k8s.operators.pod_manager import KedroPodManager, reviewed_event
-from kedro_airflow_k8s.operators.project import KedroProject, run_labels
+from kedro_airflow_k8s.operators.pod_manifest import SHOWN_FIELDS, pod_arguments, task_manifest
+from kedro_airflow_k8s.operators.project import KedroProject, NotesItsEnd, run_labels
 from kedro_airflow_k8s.operators.spark_driver import spark_pod
 
 
@@ -35,7 +35,7 @@ class ApplicationsApi(CustomObjectsApi):
         return created
 
 
-class SparkApplicationOperator(SparkKubernetesOperator):
+class SparkApplicationOperator(NotesItsEnd, SparkKubernetesOperator):
     """Runs a task's Kedro nodes as a SparkApplication, adding the run's pods to `template_spec`.
 
     The pods are given as templates, so the Spark operator's webhook is not needed.
@@ -52,7 +52,7 @@ class SparkApplicationOperator(SparkKubernetesOperator):
 
     @cached_property
     def pod_manager(self) -> KedroPodManager:
-        return KedroPodManager(self.client, self.base_container_name)
+        return KedroPodManager(self)
 
     def trigger_reentry(self, context: Context, event: dict[str, object]) -> object:
         return super().trigger_reentry(context, reviewed_event(self, event))

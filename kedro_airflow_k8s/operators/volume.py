@@ -149,6 +149,7 @@ class DeleteVolumeOperator(KedroOperator):
     """Deletes the run's PVC, unless it holds results. It runs only if the run succeeded."""
 
     def execute(self, context: Context) -> None:
+        self.project.require_complete(context)
         volume = self.project.extension(RunVolume)
         name, settings, client = volume.claim_name(context), volume.settings, volume.connect()
         if settings.holds_results and not run_conf(context).get(CONF_STORE):

@@ -35,7 +35,10 @@ class Group:
     """The parents that the mode would have merged with it, each with why it could not."""
 
 
-def group_nodes(graph: Graph, mode: str, spark_in_pod: bool = True) -> list[Group]:
+def group_nodes(
+    graph: Graph, mode: str, spark_in_pod: bool = True, name_last: bool = True
+) -> list[Group]:
+    """With `name_last`, a fused group is named after its last node as well as its first."""
     # Where the mode keeps data in its process anyway, merging first could only change task ids.
     partition = _partition(graph, mode, spark_in_pod, needs=[])
     needs = shared_processes(graph)
@@ -43,12 +46,12 @@ def group_nodes(graph: Graph, mode: str, spark_in_pod: bool = True) -> list[Grou
         merge_process_users(partition, needs)  # It only records the reason.
     else:
         partition = _partition(graph, mode, spark_in_pod, needs)
-    return _freeze(partition, number_spark=mode != "none")
+    return _freeze(partition, mode != "none", name_last)
 
 
 def separate_nodes(graph: Graph) -> list[Group]:
     """A group for each node, whatever its tags say."""
-    return _freeze(Partition(graph, spark_in_pod=True), number_spark=False)
+    return _freeze(Partition(graph, spark_in_pod=True), number_spark=False, name_last=False)
 
 
 def _partition(
@@ -62,7 +65,7 @@ def _partition(
     return partition
 
 
-def _freeze(partition: Partition, number_spark: bool) -> list[Group]:
+def _freeze(partition: Partition, number_spark: bool, name_last: bool) -> list[Group]:
     order = partition.graph.order()
     position = {group: i for i, group in enumerate(order)}
     spark_numbers = count()
@@ -86,7 +89,7 @@ def _freeze(partition: Partition, number_spark: bool) -> list[Group]:
         elif traits.spark and number_spark:
             name = f"pyspark_{next(spark_numbers)}"
         else:
-            name = nodes[0].name + (f"_to_{nodes[-1].name}" if len(nodes) > 1 else "")
+            name = nodes[0].name + (f"_to_{nodes[-1].name}" if name_last and len(nodes) > 1 else "")
         groups.append(
             Group(
                 name=name,

@@ -69,7 +69,9 @@ def make_plan(
     profiles, templates = settings.resources, settings.kubernetes_pod_templates
     raise_together(heading, placement_checks.unknown_tags(graph, profiles, templates))
     spark_in_pod = settings.spark.runs_in == "task pod"
-    groups = group_nodes(graph, settings.grouping_mode, spark_in_pod=spark_in_pod)
+    groups = group_nodes(
+        graph, settings.grouping_mode, spark_in_pod, settings.fused_task_ids == "first_to_last"
+    )
     ids = task_ids(groups)
     tasks = tuple(
         Task(task_id, group, tuple(ids[parent] for parent in group.parents))

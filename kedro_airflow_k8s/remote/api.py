@@ -164,6 +164,16 @@ class AirflowApi:
         # A second clear would restart the tasks that the first one set going.
         self.http.call("POST", path, to=f"retry '{run.run_id}'", body=body, repeatable=False)
 
+    def xcom(self, run: Run, task_id: str, key: str) -> object:
+        """None if there is none, or if the login may not read it."""
+        path = _path("dags", run.dag_id, "dagRuns", run.run_id, "taskInstances", task_id)
+        with ignoring(403, 404):
+            to, query = f"read an XCom of '{task_id}'", {"stringify": "false"}
+            return self.http.call("GET", path + _path("xcomEntries", key), to=to, query=query)[
+                "value"
+            ]
+        return None
+
     def log(self, task: TaskRun, token: str | None) -> tuple[list[str], str | None]:
         """The lines after `token`, and the token for those that follow, if Airflow gives one."""
         path = _path("dags", task.dag_id, "dagRuns", task.run_id, "taskInstances", task.task_id)

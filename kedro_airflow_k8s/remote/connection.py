@@ -62,6 +62,7 @@ class AirflowConnection:
         self._command = TokenCommand(token_command, timeout) if token_command else None
         self._headers = _Headers(checked_headers(headers or {}, origin))
         self.pool_sizes: dict[str, int] = {}  # for the plugin's own use, as `api` is
+        self.project: Project | None = None
         self._ca_bundle = ca_bundle
         self._timeout = timeout
 
@@ -102,7 +103,7 @@ def connect(project: "Project", config: "PluginConfig") -> AirflowConnection:
     if access.token_command:
         connection._command = TokenCommand(access.token_command, access.timeout, project.path)
     connection._headers.update(checked_headers(access.headers, "airflow-k8s.yaml: access"))
-    connection.pool_sizes = pool_sizes(config)
+    connection.pool_sizes, connection.project = pool_sizes(config), project
 
     origin = f"Kedro's credentials '{access.credentials}'"
     has_login = bool(connection._login or connection._command)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.remote import deployment, job_options, runs
+from kedro_airflow_k8s.remote import deployment, job_options, retrying, runs
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.connection import AirflowConnection
 from kedro_airflow_k8s.remote.logs import Failure, LogReader, failed_tasks, read_failure
@@ -235,13 +235,19 @@ class PipelineJob:
     def retry(self, sync: bool = True, *, unpause: bool = False) -> builtins.list[str]:
         """Run again what did not succeed in a failed run, and return those tasks' ids."""
         run = self._refresh()
-        tasks = runs.tasks_to_retry(self._api, run)
-        dag = deployment.usable_dag(self._api, self.dag_id)
-        deployment.unpause(self._api, dag, deployment.Consent(unpause), self._report)
-        self._api.clear(run, tasks)
+        tasks = retrying.tasks_to_retry(self._api, run)
+        retrying.run_again(self._api, run, tasks, unpause, self._report)
         if sync:
             self.wait()
         return sorted(tasks)
+
+    def load(self, name: str) -> object:
+        """The value of a dataset that the run wrote. It needs the project, for its catalog."""
+        # These import Kedro, which a job does without otherwise.
+        from kedro_airflow_k8s.remote.run_catalog import load_result
+
+        status = self.status()
+        return load_result(name, status.run, status.tasks, self._connected, self._report)
 
     def __repr__(self) -> str:
         return f"PipelineJob({self.display_name!r}, dag_id={self.dag_id!r}, job_id={self.job_id!r})"

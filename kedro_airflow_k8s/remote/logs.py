@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kedro_airflow_k8s.contract.events import EVENT_MARK
 from kedro_airflow_k8s.contract.names import FINAL, OTHER_CODE
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.record.events import events_in, is_event
+from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.records import TaskRun
 from kedro_airflow_k8s.remote.transport import Report, poll
 
 _TAIL = 12
-_STATES_WITHOUT_LOG = ("pending", "scheduled", "queued", "upstream_failed", "removed")
+STATES_WITHOUT_LOG = ("pending", "scheduled", "queued", "upstream_failed", "removed")
 _AIRFLOW_2_PREFIX = re.compile(r"^\[\d{4}-[^\]]+\] \{[^}]+\} [A-Z]+ - ")
 # A deferred task's last lines are logged with a longer prefix.
 _POD_LINE = re.compile(r"\[base\](?: logs:)? ?(.*)")
@@ -25,9 +28,9 @@ _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout|Failure)\w*: ")
 class Failure:
     task_id: str
     node: str | None
-    """The Kedro node that raised, when the log names one."""
+    """The Kedro node that raised or was interrupted, if one was."""
     lines: tuple[str, ...]
-    """The end of its traceback, or else of what the log says of the failure."""
+    """The project's own lines and the exception, or else what ended the pod or the task."""
 
     def __str__(self) -> str:
         where = f" in the node '{self.node}'" if self.node else ""
@@ -53,7 +56,8 @@ class LogReader:
             over, tasks = look()
             for task in tasks:
                 # Kept outside, so that an outage half way loses no line.
-                unsent.extend((task.task_id, line) for line in self.new_lines(task))
+                lines = (_without_event(line) for line in self.new_lines(task))
+                unsent.extend((task.task_id, line) for line in lines if line is not None)
             return over
 
         for over in poll(read, None if follow else 0, report, longest_pause=2):
@@ -64,7 +68,7 @@ class LogReader:
 
     def new_lines(self, task: TaskRun) -> list[str]:
         key = (task.task_id, task.attempt)
-        if not task.attempt or task.state in _STATES_WITHOUT_LOG or key in self._complete:
+        if not task.attempt or task.state in STATES_WITHOUT_LOG or key in self._complete:
             return []
         token, seen = self._places.get(key, (None, 0))
         found: list[str] = []
@@ -109,6 +113,18 @@ def read_failure(api: AirflowApi, task: TaskRun) -> Failure:
 
 
 def diagnose(task_id: str, lines: list[str]) -> Failure:
+    if task := RunRecord.of(events_in(lines), ended=[task_id]).tasks.get(task_id):
+        node, end, pod = task.failed_node, task.latest.get("task_end"), task.latest.get("pod_end")
+        said = list(end.error if end else node.error if node else ())
+        if pod and not (said and pod.cause == "failed"):
+            said.append(pod.detail)
+        if said:
+            return Failure(task_id, node.name if node else None, tuple(said))
+    return _from_prose(task_id, [line for line in lines if not is_event(line)])
+
+
+def _from_prose(task_id: str, lines: list[str]) -> Failure:
+    """For a failure that no event explains: one of Airflow's own, or in an image of 1.0."""
     pod = [match[1] for line in lines if (match := _POD_LINE.match(line))]
     own = pod or lines
     # From the end: the pod operator may log the last second of output twice.
@@ -120,6 +136,14 @@ def diagnose(task_id: str, lines: list[str]) -> Failure:
     # The pod never started, or was killed: then Airflow's own exception says most.
     exceptions = [line for line in lines if _EXCEPTION.match(line)][-1:]
     return Failure(task_id, None, _tail(pod + exceptions or lines))
+
+
+def _without_event(line: str) -> str | None:
+    """None for a line that has only an event. One may follow a node's own unfinished line."""
+    if not is_event(line):
+        return line
+    before = line.partition(EVENT_MARK)[0]
+    return before if (match := _POD_LINE.match(before)) and match[1] else None
 
 
 def _tail(lines: list[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What Airflow says of DAGs, runs, tasks and pools, in one shape for both of its APIs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, AliasPath, Field, TypeAdapter
 
-from kedro_airflow_k8s.contract.names import CONF_JOB
+from kedro_airflow_k8s.contract.names import CONF_JOB, CONF_PARAMS, CONF_PREFIX, NODES_HEADING
 
 Fields = dict[str, Any]
 R = TypeVar("R", bound="_Record")
@@ -70,9 +71,15 @@ class TaskGraph:
         """The tasks that run after a failure too."""
         self.pools: dict[str, int] = {}
         """The most slots that one task takes, for each pool but Airflow's default."""
+        self.tasks: set[str] = set()
+        self.nodes: dict[str, list[str]] = {}
+        """The Kedro nodes of each fused task."""
         self.children: dict[str, list[str]] = defaultdict(list)
         self.parents: dict[str, list[str]] = defaultdict(list)
         for task in tasks:
+            self.tasks.add(task["task_id"])
+            if (doc := task.get("doc_md") or "").startswith(NODES_HEADING):
+                self.nodes[task["task_id"]] = re.findall(r"(?m)^- `(.*)`$", doc)
             for child in task.get("downstream_task_ids") or ():
                 self.children[task["task_id"]].append(child)
                 self.parents[child].append(task["task_id"])
@@ -110,6 +117,15 @@ class Run(_Record):
         """What the client that started the run wrote about it."""
         job = self.conf.get(CONF_JOB)
         return job if isinstance(job, dict) else {}
+
+    @property
+    def params(self) -> Fields:
+        """The Kedro parameters that its conf gives."""
+        plain = {
+            k: v for k, v in self.conf.items() if not k.startswith(CONF_PREFIX) and v is not None
+        }
+        given = self.conf.get(CONF_PARAMS)
+        return plain | (given if isinstance(given, dict) else {})
 
     @property
     def display_name(self) -> str:

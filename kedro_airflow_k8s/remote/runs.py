@@ -1,11 +1,11 @@
-"""Starts, cancels and retries one run."""
+"""Finds, starts and cancels runs."""
 
 import heapq
 import uuid
 from collections.abc import Iterable, Iterator
 from math import inf
 
-from kedro_airflow_k8s.contract.names import CONF_JOB, CREATE_CLUSTER, DELETE_CLUSTER
+from kedro_airflow_k8s.contract.names import CONF_JOB
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.deployment import no_such_dag
@@ -115,28 +115,6 @@ def cancel(api: AirflowApi, run: Run) -> bool:
         api.fail_run(run)
         return False
     return True
-
-
-def tasks_to_retry(api: AirflowApi, run: Run) -> set[str]:
-    """The tasks that did not succeed, and what has to happen again around them."""
-    if run.state != "failed":
-        raise PluginError(
-            f"Only a failed run can be retried, and '{run.run_id}' is in the state {run.state}."
-            + ("" if run.finished else " Wait for its end, or cancel it.")
-        )
-    graph = api.task_graph(run.dag_id)
-    states = {task.task_id: task.state for task in api.tasks(run.dag_id, run.run_id)}
-    # Skipped tasks too: cancelling leaves them, and Airflow's `only_failed` would miss them.
-    again = {task for task, state in states.items() if state not in ("success", "removed")}
-    if not again:
-        raise PluginError(f"Every task of '{run.run_id}' succeeded, so there is none to retry.")
-    needs_cluster = again.intersection(graph.children[CREATE_CLUSTER]) - {DELETE_CLUSTER}
-    if needs_cluster:
-        again.add(CREATE_CLUSTER)
-    clean_up = graph.clean_up & graph.below(again)
-    if not needs_cluster and CREATE_CLUSTER not in again:
-        clean_up.discard(DELETE_CLUSTER)
-    return (again | clean_up) & states.keys()
 
 
 def _age(run: Run) -> float:

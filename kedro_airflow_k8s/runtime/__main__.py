@@ -7,10 +7,11 @@ from pathlib import Path
 
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError, traceback_if_asked
+from kedro_airflow_k8s.runtime.events import TaskEvents, say
 from kedro_airflow_k8s.runtime.given_credentials import use_store_credentials
 from kedro_airflow_k8s.runtime.image_check import check_image
 from kedro_airflow_k8s.runtime.payloads import decode
-from kedro_airflow_k8s.runtime.supervisor import supervise
+from kedro_airflow_k8s.runtime.supervisor import Stopped, supervise
 
 
 def main(arguments: list[str]) -> int:
@@ -21,17 +22,37 @@ def run_payload(arguments: list[str]) -> bool:
     """Run the task in this process. Returns whether it succeeded; if not, it has said why."""
     try:
         payload = decode([sys.stdin.read()] if arguments == ["-"] else arguments)
-        if payload.project.env_variable:
-            os.environ["KEDRO_ENV"] = payload.project.env_variable
-        use_store_credentials(payload)
-        payload = _with_the_right_code(payload)
-        # Importing Kedro takes a while, and reads conf/logging.yml from the working folder.
-        from kedro_airflow_k8s.runtime.task import run_task
-
-        return run_task(payload, project_folder())
     except PluginError as error:
-        print(f"{traceback_if_asked(error)}Error: {error}", flush=True)
+        say(f"{traceback_if_asked(error)}Error: {error}")
         return False
+    events, outcome = TaskEvents(payload), "failed"
+    try:
+        outcome = "succeeded" if _run(payload, events) else "failed"
+    except PluginError as error:
+        events.error = f"Error: {error}".splitlines()
+        events.tell_airflow(f"\nError: {error}")
+        say(f"{traceback_if_asked(error)}Error: {error}")
+    except Stopped:
+        outcome = "interrupted"
+        raise
+    finally:
+        events.end(outcome)
+    return outcome == "succeeded"
+
+
+def _run(payload: Payload, events: TaskEvents) -> bool:
+    if payload.project.env_variable:
+        os.environ["KEDRO_ENV"] = payload.project.env_variable
+    if not payload.run.local:
+        # With no terminal, Kedro's log would wrap at 80 columns.
+        os.environ.setdefault("COLUMNS", "200")
+    use_store_credentials(payload)
+    payload = _with_the_right_code(payload)
+    events.start(payload)
+    # Importing Kedro takes a while, and reads conf/logging.yml from the working folder.
+    from kedro_airflow_k8s.runtime.task import run_task
+
+    return run_task(payload, project_folder(), events)
 
 
 def _with_the_right_code(payload: Payload) -> Payload:

@@ -42,6 +42,7 @@ class HandoffDataset(AbstractDataset[object, object]):
         self._source = folder
         self._copy_mode = declared_copy_mode(original)
         self._read_here = read_here
+        self.is_released = False
         self.is_shared = False
         """The readers of the value that was saved here get one object."""
         # An empty MemoryDataset would not survive being pickled for the parallel runner.
@@ -100,7 +101,7 @@ class HandoffDataset(AbstractDataset[object, object]):
         return has_value(self.folder)
 
     def _release(self) -> None:
-        self.memory = None
+        self.memory, self.is_released = None, True
 
     def _describe(self) -> dict[str, str]:
         return {"folder": self.folder}
@@ -129,6 +130,13 @@ def shared_value(dataset: object) -> object:
     value = held_value(memory)
     mode = copy_mode_for(value, declared_copy_mode(memory))
     return value if _readers_share_state(value, mode) else None
+
+
+def is_held(dataset: object) -> bool:
+    """Whether `shared_value` can tell, because the dataset's value has not been freed."""
+    if isinstance(dataset, HandoffDataset):
+        return not dataset.is_released
+    return isinstance(dataset, MemoryDataset) and dataset.exists()
 
 
 def is_shared(dataset: object) -> bool:

@@ -16,6 +16,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import cache, cached_property
 from types import CodeType, SimpleNamespace
 from typing import Any, NoReturn
@@ -33,11 +34,23 @@ FORMAT = 2
 _PYTHON = "{}.{}".format(*sys.version_info)
 
 
-def write_value(folder: str, value: object) -> bool:
-    """Store a value in the folder. Returns whether it held a Spark frame or model."""
+class OverBudget(Exception):
+    """A value needs more bytes than its WriteBudget has left."""
+
+
+@dataclass
+class WriteBudget:
+    left: int
+
+
+def write_value(folder: str, value: object, budget: WriteBudget | None = None) -> bool:
+    """Store a value in the folder. Returns whether it held a Spark frame or model.
+
+    With a budget, such a value is refused, since writing it would compute it.
+    """
     name = uuid.uuid4().hex[:12]
     with ExitStack() as files:
-        pickler = _Pickler(f"{folder}/{name}", files)
+        pickler = _Pickler(f"{folder}/{name}", files, budget)
         pickler.dump(value)
     record = {"format": 2 if pickler.has_arrays else 1, "try": name, "python": _PYTHON}
     with store_errors(folder):
@@ -114,23 +127,43 @@ class _StatePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
+class _LimitedFile(StoreFile):
+    def __init__(self, url: str, budget: WriteBudget) -> None:
+        super().__init__(url, "wb")
+        self._budget = budget
+
+    def write(self, data: bytes) -> None:
+        self._budget.left -= memoryview(data).nbytes
+        if self._budget.left < 0:
+            raise OverBudget
+        super().write(data)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, folder: str, files: ExitStack) -> None:
-        super().__init__(files.enter_context(StoreFile(f"{folder}/value.pkl", "wb")), protocol=5)
+    def __init__(self, folder: str, files: ExitStack, budget: WriteBudget | None) -> None:
         self._folder = folder
         self._files = files
+        self._budget = budget
         self.spark_parts = 0
         self.has_arrays = False
+        super().__init__(self._open("value.pkl"), protocol=5)
+
+    def _open(self, name: str) -> StoreFile:
+        url = f"{self._folder}/{name}"
+        file = _LimitedFile(url, self._budget) if self._budget else StoreFile(url, "wb")
+        return self._files.enter_context(file)
 
     @cached_property
     def _arrays(self) -> StoreFile:
         self.has_arrays = True
-        return self._files.enter_context(StoreFile(f"{self._folder}/arrays.pkl", "wb"))
+        return self._open("arrays.pkl")
 
     def reducer_override(self, value: Any) -> object:
         if reason := _tie_to_this_process(value.__class__):
             raise pickle.PicklingError(reason)
         if spark_values.is_spark_value(value):
+            if self._budget:
+                raise pickle.PicklingError("Spark would have to compute it")
             part = str(self.spark_parts)
             self.spark_parts += 1
             return spark_part, (part, spark_values.write(value, f"{self._folder}/{part}"))

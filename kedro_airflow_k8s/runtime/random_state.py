@@ -1,8 +1,10 @@
-"""Reads the state of the process's global random generators, to tell which a node has used."""
+"""Reads and restores the state of the process's global random generators."""
 
+import importlib
 import pickle
 import random
 import sys
+from typing import Any
 
 
 def generator_states() -> dict[str, object]:
@@ -13,3 +15,12 @@ def generator_states() -> dict[str, object]:
     if torch := sys.modules.get("torch.random"):
         states["PyTorch"] = torch.get_rng_state().tolist()
     return states
+
+
+def restore_generators(states: Any) -> None:
+    random.setstate(states["Python"])
+    if "NumPy" in states:
+        importlib.import_module("numpy.random").set_state(pickle.loads(states["NumPy"]))
+    if "PyTorch" in states:
+        torch = importlib.import_module("torch")
+        torch.set_rng_state(torch.ByteTensor(states["PyTorch"]))

@@ -69,6 +69,10 @@ class Registry:
         position = {node.name: i for i, node in enumerate(self.whole.nodes)}
         return sorted(nodes, key=lambda node: position.get(node.name, len(position)))
 
+    def named(self, names: Collection[str]) -> list[Node]:
+        """Those of the task's nodes that have these names."""
+        return [node for name in self.names for node in pipelines[name].nodes if node.name in names]
+
     def nodes_leading_to(self, outputs: list[str]) -> set[str]:
         """The nodes that the outputs need, for a run that has no check to say so."""
         self.refuse_missing_nodes(self._task.nodes)

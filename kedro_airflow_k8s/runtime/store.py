@@ -6,7 +6,9 @@
 <dag>/work/<run>/versions/<dataset> {"format": 1, "version": "<what this run wrote>"}
 <dag>/work/<run>/resolved/<use>/    record.json: {"format": 1, "value" or "checksum": ...}
 <dag>/work/<run>/code/              which shipped code the run uses
+<dag>/work/<run>/resume/<task>/     where a failed task's next try goes on
 <dag>/work/<run>/done/<task>        tasks that have finished
+<dag>/records/<run>/                copies of the events that its tasks printed
 <dag>/results/<run>/<path>          copies of the local files that the run wrote
 <dag>/results/<run>/.parts/<name>   {"format": 1, "parts": [<path>]} for a folder dataset
 """
@@ -100,6 +102,7 @@ class RunStore:
         self._runs = f"{root.rstrip('/')}/{dag}/work"
         self.work = f"{self._runs}/{run}"
         self.results = f"{root.rstrip('/')}/{dag}/results/{run}"
+        self.records = f"{root.rstrip('/')}/{dag}/records/{run}"
         try:
             self._fs, self._work_path = file_system(self.work)
         except (ImportError, ValueError) as error:
@@ -126,6 +129,9 @@ class RunStore:
     def files_of(self, task: str) -> str:
         """The name of the folder for the files that a task sends."""
         return f"files/{_file_name(task)}"
+
+    def resume_folder(self, task: str) -> str:
+        return f"resume/{_file_name(task)}"
 
     def send_file(self, source: Path, name: str) -> None:
         with store_errors(self.work):

@@ -24,11 +24,13 @@ from kedro_airflow_k8s.runtime.credentials import (
     TaskCredentials,
     refuse_missing_credentials,
 )
+from kedro_airflow_k8s.runtime.events import TaskEvents
 from kedro_airflow_k8s.runtime.in_place import InPlaceChanges
 from kedro_airflow_k8s.runtime.node_log import NodeLog
 from kedro_airflow_k8s.runtime.registry import Registry
+from kedro_airflow_k8s.runtime.resume import Resumer
 from kedro_airflow_k8s.runtime.session import open_project, open_session
-from kedro_airflow_k8s.runtime.store import TaskContext, open_store, tasks_tidy
+from kedro_airflow_k8s.runtime.store import TaskContext, open_store, store_url, tasks_tidy
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
 from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets, check_volume
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
@@ -40,7 +42,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def run_task(payload: Payload, project: Path) -> bool:
+def run_task(payload: Payload, project: Path, events: TaskEvents) -> bool:
     """Run the task, and return whether it succeeded. A failure has been printed by then."""
     check_volume(payload, project)
     if payload.task.volume:
@@ -56,8 +58,12 @@ def run_task(payload: Payload, project: Path) -> bool:
         if payload.task.sweeps or not payload.project.tasks:
             with _housekeeping():
                 tidied.sweep()
+    elif store and payload.task.sweeps and payload.run.basis and store_url(payload):
+        # A failed task may have left values for its next try.
+        with _housekeeping():
+            store.sweep()
     context = TaskContext(payload, project, store)
-    done = _check(context, check) if check else _work(context)
+    done = _check(context, check, events) if check else _work(context, events)
     raise_if_stopped()
     if tidied and done and payload.project.tasks:
         with _housekeeping():
@@ -71,13 +77,13 @@ def run_task(payload: Payload, project: Path) -> bool:
     return bool(done)
 
 
-def _check(context: TaskContext, check: CheckSpec) -> list[str]:
+def _check(context: TaskContext, check: CheckSpec, events: TaskEvents) -> list[str]:
     """Run the check. Returns the tasks that are done: itself and the idle ones, unless it fails."""
     from kedro_airflow_k8s.savepoints import run_check
 
     open_project(context.project)
     try:
-        return [*run_check(context, check), check.id]
+        return [*run_check(context, check, events), check.id]
     except PluginError:
         raise
     except Exception:
@@ -85,7 +91,7 @@ def _check(context: TaskContext, check: CheckSpec) -> list[str]:
         return []
 
 
-def _work(context: TaskContext) -> list[str]:
+def _work(context: TaskContext, events: TaskEvents) -> list[str]:
     """Run the task's nodes. Returns the tasks that are done: this one, unless it fails."""
     payload, savepoints, wanted = context.payload, None, None
     if context.optional_store and payload.run.checked:
@@ -100,21 +106,28 @@ def _work(context: TaskContext) -> list[str]:
         # The check imported every pipeline, and fingerprints match only if this task does too.
         own = [name for name in payload.task.nodes if name in wanted]
         context = _with_task(context, replace(payload.task, nodes=own, imports=[]))
+        events.emit("not_needed", nodes=[name for name in payload.task.nodes if name not in wanted])
         if not own:
             print("The wanted outputs need none of this task's nodes.", flush=True)
             # Later tasks must be able to tell this from a store that has expired.
             TaskFiles(context).deliver({})
             return [payload.task.id]
-    nodes = _NodeRunner(context, savepoints)
+    nodes = _NodeRunner(context, savepoints, events)
     try:
         nodes.run()
+    except Stopped:
+        nodes.log.report_stop()
+        nodes.keep_for_a_retry()
+        raise
     except Exception as error:
-        nodes.log.report(error)
+        events.error = nodes.log.report(error)
+        nodes.keep_for_a_retry()
         return []
     finally:
         if savepoints:
             savepoints.close()
     nodes.datasets.after_nodes()
+    nodes.resumer.finish()
     return [payload.task.id]
 
 
@@ -123,14 +136,18 @@ class _NodeRunner:
 
     datasets: TaskDatasets
 
-    def __init__(self, context: TaskContext, savepoints: "Recorder | None") -> None:
+    def __init__(
+        self, context: TaskContext, savepoints: "Recorder | None", events: TaskEvents
+    ) -> None:
         self._context, payload = context, context.payload
         self._savepoints = savepoints
         self._registry = Registry(payload)
         self._changes = InPlaceChanges(payload.task, self._registry, payload.run.cache)
         self._kedro_context: KedroContext | None = None
         self._nodes_found = False
-        self.log = NodeLog(payload.task.nodes)
+        self.resumer = Resumer(context, events)
+        self._to_run = [name for name in payload.task.nodes if name not in self.resumer.point.nodes]
+        self.log = NodeLog(context, self._to_run, events)
 
     def run(self) -> None:
         """Run the session. Raises unless each node has ended and saved its outputs."""
@@ -140,10 +157,12 @@ class _NodeRunner:
         node_hooks = [self._changes, self.log, *([watcher] if watcher else [])]
         cause = "Kedro's run returned. Look for a hook or session class that catches errors"
         try:
-            session = open_session(self._context, [self], node_hooks)
+            session = open_session(
+                self._context, [self, *[self.resumer] * self.resumer.is_on], node_hooks
+            )
             with session:
                 runner = make_runner(task.runner, payload.run.key, registry.in_order, self._done)
-                run_session(session, registry.names, task.nodes, payload.project.tags, runner)
+                run_session(session, registry.names, self._to_run, payload.project.tags, runner)
         except SystemExit as exit:
             # Airflow's `skip_on_exit_code` gives other statuses a meaning.
             if isinstance(exit, Stopped) or exit.code not in (0, None):
@@ -161,11 +180,20 @@ class _NodeRunner:
                 f"later tasks would read old data: {cause}."
             )
 
+    def keep_for_a_retry(self) -> None:
+        self.resumer.keep(self.log.has_started, self._saved_values)
+
+    @property
+    def _saved_values(self) -> set[str] | None:
+        is_saving = self._savepoints and self._context.payload.run.cache
+        return self._savepoints.values if self._savepoints and is_saving else None
+
     def _done(self, node: Node) -> None:
         self._changes.node_done(node)
         self.log.node_done(node)
         if self._savepoints:
             self._savepoints.node_done(node, self._changes.changed_inputs(node))
+        self.resumer.node_done(node, self._saved_values)
         self.datasets.node_done(node)
 
     @hook_impl(trylast=True)
@@ -180,7 +208,7 @@ class _NodeRunner:
         payload, project = self._context.payload, self._context.project
         self._nodes_found = True
         # With tags, Kedro leaves out a named node that lacks them, and does not say so.
-        if len(pipeline.nodes) < len(payload.task.nodes):
+        if len(pipeline.nodes) < len(self._to_run):
             self._registry.refuse_missing_nodes(payload.task.nodes)
         self._registry.refuse_unplanned_nodes()
         # Kedro 1.0 has the second name for it.
@@ -191,6 +219,7 @@ class _NodeRunner:
         # Some of the task's nodes may have no work in this run.
         task, inputs, outputs = payload.task, pipeline.all_inputs(), pipeline.all_outputs()
         refuse_missing_credentials(catalog, inputs | outputs)
+        outputs |= set(self.resumer.point.outputs)
         reads = {name: source for name, source in task.reads.items() if name in inputs}
         writes = {name: stored for name, stored in task.writes.items() if name in outputs}
         if self._savepoints and (kedro := self._kedro_context):
@@ -198,13 +227,15 @@ class _NodeRunner:
                 stored = reads.get(name) or describe_in_catalog(catalog, name, project).stored
                 reads[name] = Read(stored.place, stored.versioned, producer=CHECK_TASK)
         context = _with_task(self._context, replace(task, reads=reads, writes=writes))
-        self.datasets = TaskDatasets(context, catalog, pipeline)
+        self.datasets = TaskDatasets(context, catalog, pipeline, self.resumer.point)
+        self.log.watch(pipeline.nodes, self.datasets.describe)
         self.datasets.before_nodes()
 
     @hook_impl(trylast=True, specname="before_pipeline_run")
     def after_the_projects_hooks(self, pipeline: Pipeline, catalog: DataCatalog) -> None:
         self.datasets.after_hooks()
         self._changes.watch(self.datasets.handoffs, catalog, pipeline)
+        self.resumer.begin(pipeline, self.datasets, self._registry)
 
 
 def _with_task(context: TaskContext, task: TaskSpec) -> TaskContext:

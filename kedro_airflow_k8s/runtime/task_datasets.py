@@ -1,10 +1,13 @@
 """Connects a task's catalog to its run: hand-offs, pinned versions, and local files."""
 
 import glob
+import os
 from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from kedro.io import CachedDataset, DataCatalog
+from kedro.io import CachedDataset, DataCatalog, DatasetError
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
@@ -15,6 +18,7 @@ from kedro_airflow_k8s.kedro_api.catalog import (
     before_every_save,
     get_dataset,
     instantiated,
+    load_version,
     pin_version,
     replace_cache,
     replace_dataset,
@@ -24,6 +28,7 @@ from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec, descr
 from kedro_airflow_k8s.kedro_api.path_patterns import is_pattern
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffCache, HandoffDataset
 from kedro_airflow_k8s.runtime.handoffs import has_value
+from kedro_airflow_k8s.runtime.resume_point import ResumePoint
 from kedro_airflow_k8s.runtime.store import TaskContext, is_cleaned_up
 from kedro_airflow_k8s.runtime.task_files import TaskFiles, is_on_a_mount, missing_from_the_store
 
@@ -37,15 +42,19 @@ _IN_WORDS = {
 
 
 class TaskDatasets:
-    def __init__(self, context: TaskContext, catalog: DataCatalog, pipeline: Pipeline) -> None:
+    def __init__(
+        self, context: TaskContext, catalog: DataCatalog, pipeline: Pipeline, earlier: ResumePoint
+    ) -> None:
+        """What an `earlier` try wrote counts as written by this one."""
+        self._earlier = earlier
         self._context = context
         self._task = context.payload.task
         self._is_from_release_one = not context.payload.project.node_hashes
         self._catalog = catalog
         self._readers = Counter(name for node in pipeline.nodes for name in set(node.inputs))
-        self._outputs = sorted(pipeline.all_outputs())
+        self._outputs = sorted({*pipeline.all_outputs(), *earlier.outputs})
         names = {*self._readers, *self._outputs, *self._task.reads, *self._task.writes}
-        self._datasets = {name: self._describe(name) for name in names}
+        self.specs = {name: self._describe(name) for name in names}
         self._versions: dict[str, str] = {}
         self._files = TaskFiles(context)
         self.handoffs: dict[str, HandoffDataset] = {}
@@ -53,30 +62,40 @@ class TaskDatasets:
 
     def before_nodes(self) -> None:
         for name, stored in self._task.writes.items():
-            self._check(self._datasets[name], stored)
+            self._check(self.specs[name], stored)
             if stored.place == "memory":
                 self._hand_off(name)
         for name, read in self._task.reads.items():
-            self._check(self._datasets[name], read)
+            self._check(self.specs[name], read)
         restored = [name for name, read in self._task.reads.items() if read.producer == CHECK_TASK]
-        self._files.fetch(self._datasets, restored)
-        self._files.watch(self._datasets[name] for name in self._written())
+        self._files.fetch(self.specs, restored)
+        self._files.watch(self.specs[name] for name in self._written())
+        self._resume()
         for name, read in self._task.reads.items():
-            if not self._receive(self._datasets[name], read):
+            if not self._receive(self.specs[name], read):
                 raise missing_from_the_store(name, read.producer)
         for name in self._outputs:
-            if self._datasets[name].versioned:
+            if self.specs[name].versioned:
                 self._versions[base_name(name)] = save_version(self._catalog, name)
+        self._versions |= self._earlier.versions
         # Kedro would load the latest version, which may be that of a run beside this one.
         for name in self._readers:
-            if self._datasets[name].versioned and base_name(name) in self._versions:
+            if self.specs[name].versioned and base_name(name) in self._versions:
                 pin_version(self._catalog, name, self._versions[base_name(name)])
         before_every_save(self._before_save)
 
+    def _resume(self) -> None:
+        earlier = self._earlier
+        if earlier.sender:
+            self._files.restore(earlier.sender, (self.specs[name] for name in earlier.outputs))
+        for name in (self._readers.keys() & earlier.values) - self.handoffs.keys():
+            if not has_value(self._hand_off(name).folder):
+                raise missing_from_the_store(name, self._task.id)
+
     def _before_save(self, _: DataCatalog, name: str) -> None:
         """A local file that a hook saves through the catalog is a result too."""
-        if name not in self._datasets and name in self._catalog:
-            self._datasets[name] = dataset = self._describe(name)
+        if name not in self.specs and name in self._catalog:
+            self.specs[name] = dataset = self._describe(name)
             if dataset.local and dataset.versioned:
                 self._versions[base_name(name)] = save_version(self._catalog, name)
             self._files.watch([dataset])
@@ -105,14 +124,38 @@ class TaskDatasets:
 
     def after_nodes(self) -> None:
         for name in self._task.writes:
-            if self._datasets[name].versioned and self._context.optional_store:
+            if self.specs[name].versioned and self._context.optional_store:
                 self._context.store.record_version(base_name(name), self._versions[base_name(name)])
         self._files.deliver(self._versions)
+
+    def describe(self, name: str, loaded: bool) -> dict[str, object]:
+        """What the run's record says of a dataset that a node has just loaded or saved."""
+        if not (spec := self.specs.get(name)) or spec.place == "memory":
+            return {}
+        version = self._versions.get(base_name(name))
+        if spec.versioned and loaded and not version:
+            with suppress(DatasetError):
+                version = load_version(self._catalog, name)
+        return recorded(spec, version, self._context.project)
+
+    def is_only_in_memory(self, name: str) -> bool:
+        return self.specs[name].place == "memory" and name not in self.handoffs
+
+    def files_of_this_pod(self, names: Iterable[str]) -> list[str]:
+        """Those of the datasets whose files go with the pod."""
+        local = (self.specs[name] for name in names if self.specs[name].local)
+        return [d.name for d in local if not is_on_a_mount(self._context.project / (d.path or ""))]
+
+    def send_so_far(self, names: Collection[str], sender: str, most_bytes: int) -> bool:
+        return self._files.send_so_far(names, self._versions, sender, most_bytes)
+
+    def versions_of(self, names: Iterable[str]) -> dict[str, str]:
+        return {n: self._versions[n] for n in map(base_name, names) if n in self._versions}
 
     def _written(self) -> list[str]:
         """The outputs, and the inputs that nodes write through if their files travel."""
         travelling = {*self._task.sends, *self._task.fetches}.intersection(self._readers)
-        changed = {name for name in travelling if self._datasets[name].changed_by_readers}
+        changed = {name for name in travelling if self.specs[name].changed_by_readers}
         return sorted({*self._outputs, *changed})
 
     def _describe(self, name: str) -> DatasetSpec:
@@ -177,6 +220,18 @@ class TaskDatasets:
         if name in self._task.writes or has_value(folder):
             self.handoffs[name] = HandoffCache(name, folder, dataset, name in self._readers)
             replace_cache(dataset, self.handoffs[name])
+
+
+def recorded(spec: DatasetSpec, version: str | None, project: Path) -> dict[str, object]:
+    """A dataset's place and version, and a local file's path and size. A URL may hold a secret."""
+    found: dict[str, object] = {"place": spec.place} | ({"version": version} if version else {})
+    if spec.local and spec.path:
+        file = project / spec.path
+        file = file / version / file.name if version else file
+        found |= {"path": spec.path} | (
+            {"bytes": file.stat().st_size} if os.path.isfile(file) else {}
+        )
+    return found
 
 
 def check_volume(payload: Payload, project: Path) -> None:

@@ -48,20 +48,28 @@ class TaskFiles:
             senders = list(task.fetches.get(name, ()))
             if name in restored and self._is_apart_from_the_check(dataset):
                 senders.insert(0, CHECK_TASK)
-            paths = [file.path or "" for file in dataset.files_opened]
             for sender in senders:
-                changes |= {
-                    path: change
-                    for path, change in self._changes_by(sender, name).items()
-                    if change.beside in paths or any(covers(own, path) for own in paths)
-                }
-        try:
-            self._apply(changes)
-        except OSError as error:
-            raise PluginError(
-                f"The files of earlier tasks cannot be put in place: {error}. Let the pod's user "
-                "write the image's data folder, and give the pod enough `ephemeral-storage`."
-            ) from None
+                changes |= changes_to(dataset, self._changes_by(sender, name))
+        self._put_in_place(changes)
+
+    def restore(self, sender: str, datasets: Iterable[DatasetSpec]) -> None:
+        """Bring back what `send_so_far` sent. Call it after `watch`: these count as written."""
+        changes: dict[str, Change] = {}
+        for dataset in datasets:
+            changes |= changes_to(dataset, self._changes_by(sender, dataset.name))
+        self._put_in_place(changes)
+
+    def send_so_far(
+        self, names: Collection[str], versions: Mapping[str, str], sender: str, most_bytes: int
+    ) -> bool:
+        """Send the files of these datasets for a later try. Returns false if they are too large."""
+        changes: dict[str, Change] = {}
+        for dataset in (each for each in self._written if each.name in names):
+            changes |= self._changes_of(dataset, versions)[2]
+        files = (self._project / path for path, change in changes.items() if change.kind == "file")
+        if fits := sum(file.stat().st_size for file in files) <= most_bytes:
+            write_sent(self._context.store, sender, SentFiles(self._send(changes)))
+        return fits
 
     def watch(self, written: Iterable[DatasetSpec], also_send: Collection[str] = ()) -> None:
         """Note what is at the paths now. `also_send` names datasets that the plan does not."""
@@ -79,11 +87,7 @@ class TaskFiles:
         for dataset in self._written:
             if dataset.name not in self._sends and not self._keeps:
                 continue
-            path = dataset.path or ""
-            path += f"/{versions[base_name(dataset.name)]}" if dataset.versioned else ""
-            inside, beside = self._stamps(dataset, path)
-            was_inside, was_beside = self._before.get(dataset.name, ({}, {}))
-            own = _changes(was_beside, beside, path) | _changes(was_inside, inside)
+            path, inside, own = self._changes_of(dataset, versions)
             if dataset.name in self._sends:
                 # A file may lie beside one dataset's path and inside another's.
                 changes |= {k: v for k, v in own.items() if v.beside or k not in changes}
@@ -98,6 +102,25 @@ class TaskFiles:
             lost = [d.name for d in self._written if not self._is_on_a_mount(d)]
             if lost:
                 logger.warning("%s will be lost with this pod. Set `storage.url`.", some(lost))
+
+    def _put_in_place(self, changes: Mapping[str, Change]) -> None:
+        try:
+            self._apply(changes)
+        except OSError as error:
+            raise PluginError(
+                f"The files of earlier tasks cannot be put in place: {error}. Let the pod's user "
+                "write the image's data folder, and give the pod enough `ephemeral-storage`."
+            ) from None
+
+    def _changes_of(
+        self, dataset: DatasetSpec, versions: Mapping[str, str]
+    ) -> tuple[str, Stamps, dict[str, Change]]:
+        """The path that was written, what is there, and what has changed there and beside it."""
+        path = dataset.path or ""
+        path += f"/{versions[base_name(dataset.name)]}" if dataset.versioned else ""
+        inside, beside = self._stamps(dataset, path)
+        was_inside, was_beside = self._before.get(dataset.name, ({}, {}))
+        return path, inside, _changes(was_beside, beside, path) | _changes(was_inside, inside)
 
     def _record(self, sender: str) -> SentFiles | None:
         if sender not in self._records:
@@ -126,7 +149,7 @@ class TaskFiles:
         if files:
             jobs = [(c.size, partial(self._fetch_file, path, c)) for path, c in files.items()]
             self._context.store.transfer(jobs)
-            self._stored = {path: change.content for path, change in files.items()}
+            self._stored |= {path: change.content for path, change in files.items()}
             logger.info("Fetched %s from the run's store", some(files))
 
     def _fetch_file(self, path: str, change: Change) -> None:
@@ -167,17 +190,17 @@ class TaskFiles:
         for dataset, path, present, changes in results:
             own = {name for name, found in present.items() if found}
             own |= {name for name, change in changes.items() if change.kind == "file"}
-            stale |= {_result_name(n) for n, change in changes.items() if change.kind == "deleted"}
+            stale |= {result_name(n) for n, change in changes.items() if change.kind == "deleted"}
             if present and path not in own and not dataset.versioned:
-                store.replace_parts(dataset.name, set(map(_result_name, own)))
+                store.replace_parts(dataset.name, set(map(result_name, own)))
             if own:
-                kept[dataset.name] = _result_name(path)
+                kept[dataset.name] = result_name(path)
             files |= own
-        store.drop_results(stale - set(map(_result_name, files)))
+        store.drop_results(stale - set(map(result_name, files)))
         jobs = []
         for name in sorted(files):
             file = self._project / name
-            keep = partial(store.keep_result, file, _result_name(name), self._stored.get(name))
+            keep = partial(store.keep_result, file, result_name(name), self._stored.get(name))
             jobs.append((file.stat().st_size, keep))
         store.transfer(jobs)
         for name, path in kept.items():
@@ -206,6 +229,15 @@ class TaskFiles:
         return restored.local and not (payload.run.local or on_volume)
 
 
+def changes_to(dataset: DatasetSpec, changes: Mapping[str, Change]) -> dict[str, Change]:
+    paths = [file.path or "" for file in dataset.files_opened]
+    return {
+        path: change
+        for path, change in changes.items()
+        if change.beside in paths or any(covers(own, path) for own in paths)
+    }
+
+
 def missing_from_the_store(dataset: str, producer: str) -> PluginError:
     return PluginError(
         f"'{dataset}' is missing from this run's storage, which may have expired or been deleted "
@@ -226,5 +258,6 @@ def _changes(before: Stamps, now: Stamps, beside: str = "") -> dict[str, Change]
     }
 
 
-def _result_name(path: str) -> str:
+def result_name(path: str) -> str:
+    """Where a file is inside a folder of results, which it can never leave."""
     return "/".join(part for part in path.split("/") if part not in ("", ".."))

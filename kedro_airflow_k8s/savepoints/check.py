@@ -19,9 +19,11 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.inspection import file_checksum
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.kedro_api.sessions import run_session
+from kedro_airflow_k8s.runtime.events import TaskEvents
 from kedro_airflow_k8s.runtime.registry import Origins, leading_to
 from kedro_airflow_k8s.runtime.session import open_session
 from kedro_airflow_k8s.runtime.store import TaskContext, store_url
+from kedro_airflow_k8s.runtime.task_datasets import recorded
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
 from kedro_airflow_k8s.savepoints.configuration import without_secrets
 from kedro_airflow_k8s.savepoints.context import SavepointContext
@@ -32,14 +34,14 @@ from kedro_airflow_k8s.savepoints.run_records import NodeToRun
 from kedro_airflow_k8s.savepoints.search import History, Work, find_work
 
 
-def run_check(task: TaskContext, check: CheckSpec) -> list[str]:
+def run_check(task: TaskContext, check: CheckSpec, events: TaskEvents) -> list[str]:
     """Decide what runs, or with `surveys` only fingerprint. Returns the tasks that have no work."""
     context = SavepointContext(task)
     if check.surveys:
         _survey_this_image(context, check)
         return []
     busy: list[str] = []
-    _in_a_session(context, lambda: busy.extend(_decide(context, check)))
+    _in_a_session(context, lambda: busy.extend(_decide(context, check, events)))
     try:
         Path(check.verdict).write_text(check.verdict_for(busy))
     except OSError as error:
@@ -95,7 +97,7 @@ def _in_a_session(own: SavepointContext, action: Callable[[], None]) -> None:
             raise
 
 
-def _decide(context: SavepointContext, check: CheckSpec) -> list[str]:
+def _decide(context: SavepointContext, check: CheckSpec, events: TaskEvents) -> list[str]:
     """Write each task's nodes to run into the run's store. Returns the tasks that have any."""
     run, tasks = context.payload.run, check.checks
     planned = [node for task in tasks.values() for node in task.nodes]
@@ -113,9 +115,11 @@ def _decide(context: SavepointContext, check: CheckSpec) -> list[str]:
         for node in origins:
             miss = work.misses.get(node)
             print(f"Savepoint hit: {node}" if miss is None else f"Savepoint miss: {node}: {miss}")
+        _record_hits(context, check, work, versions, events)
     else:
         fingerprints = dict.fromkeys(origins, Fingerprint())
         work = Work(misses=dict.fromkeys(origins, "savepoints are off"))
+    events.emit("not_needed", nodes=[node for node in planned if node not in origins])
     busy = []
     for task_id, task in tasks.items():
         to_run = {
@@ -136,6 +140,25 @@ def _decide(context: SavepointContext, check: CheckSpec) -> list[str]:
     nodes = f"{len(work.misses)} of {len(origins)} nodes"
     print(f"{nodes} to run, in {len(busy)} of {len(tasks)} tasks")
     return busy
+
+
+def _record_hits(
+    context: SavepointContext,
+    check: CheckSpec,
+    work: Work,
+    versions: Mapping[str, str],
+    events: TaskEvents,
+) -> None:
+    owners = {node: name for name, task in check.checks.items() for node in task.nodes}
+    for node in (node for node in context.registry.whole.nodes if node.name in work.hits):
+        specs = (describe_in_catalog(context.catalog, n, context.project) for n in node.outputs)
+        outputs = {
+            each.name: recorded(each, versions.get(base_name(each.name)), context.project)
+            for each in specs
+        }
+        events.emit(
+            "node_end", node=node.name, outcome="cached", owner=owners[node.name], outputs=outputs
+        )
 
 
 def _survey(

@@ -41,6 +41,8 @@ class Recorder:
         self._context = SavepointContext(task)
         self.to_run = self._context.records.nodes_to_run(task.payload.task.id)
         self.watcher = Watcher(task.project) if task.payload.run.cache else None
+        self.values: set[str] = set()
+        """The in-memory values that it has put in the run's store."""
         self._roots: dict[str, list[str]] = {}
         self._ready: set[str] = set()
         self._markers: dict[str, WriteMarker] = {}
@@ -168,6 +170,7 @@ class Recorder:
                 is_read = any(name in decided.origins for decided in self.to_run.values())
                 if write_value(folder, value) and is_read:
                     dataset.save(read_value(folder))
+                self.values.add(name)
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}".splitlines()[0]
                 print(f"No savepoint for the value of {name}: {cause}", flush=True)

@@ -135,7 +135,7 @@ def _settings(old: Workflow, new: Workflow) -> list[str]:
     lines = []
     for task in (task for task in new.tasks if task in old.tasks):
         same_nodes = _nodes(old.tasks[task]) == _nodes(new.tasks[task])
-        told = ("upstream",) if same_nodes else ("upstream", *_DERIVED)
+        told = ("upstream", "fused", *(() if same_nodes else _DERIVED))
         before, after = (
             {k: v for k, v in each.tasks[task].given().items() if k not in told}
             for each in (old, new)

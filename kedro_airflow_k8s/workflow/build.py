@@ -5,13 +5,19 @@ from dataclasses import replace
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.features import Slack
-from kedro_airflow_k8s.contract.names import CHECK_TASK, DEFAULT_PROFILE, EMPTY_OPERATOR, FINAL
+from kedro_airflow_k8s.contract.names import (
+    CHECK_TASK,
+    DEFAULT_PROFILE,
+    DELETE_VOLUME,
+    EMPTY_OPERATOR,
+    FINAL,
+)
 from kedro_airflow_k8s.contract.workflow import WORKFLOW_FORMAT, DagTask, KedroTask, Pod, Workflow
-from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.workflow.credentials import give_credentials
 from kedro_airflow_k8s.workflow.mlflow import END_MLFLOW, start_mlflow
 from kedro_airflow_k8s.workflow.parameters import parameter_form, parameter_sources
-from kedro_airflow_k8s.workflow.part import Inputs, Part, SparkJobs
+from kedro_airflow_k8s.workflow.part import HOUSEKEEPING_RETRIES, Inputs, Part, SparkJobs
 from kedro_airflow_k8s.workflow.pods import pod_tasks, pod_templates
 from kedro_airflow_k8s.workflow.savepoints import check_savepoints, local_check
 from kedro_airflow_k8s.workflow.schedule import dag_settings, wait_for_other_dags
@@ -37,8 +43,12 @@ def build_workflow(inputs: Inputs, spark: SparkJobs) -> Workflow:
     whole = pod_templates(phases.pods.values(), settings) | parameter_form(inputs) | phases
     whole |= give_credentials(inputs) | _alerts(settings)
     # The user's own tasks come first in the file.
-    tasks = {task.id: whole.tasks[task.id] for task in plan.tasks}
-    tasks |= {**whole.tasks, **whole.clean_up}
+    tasks = {
+        task.id: _with_retry_rules(whole.tasks[task.id], task, settings) for task in plan.tasks
+    }
+    tasks |= {k: t for k, t in whole.tasks.items() if k not in tasks} | dict(whole.clean_up)
+    if not settings.task_group:
+        tasks = {task_id: replace(task, group=None) for task_id, task in tasks.items()}
     return Workflow(
         format=WORKFLOW_FORMAT,
         dag=dag_settings(inputs),
@@ -82,6 +92,17 @@ def _in_sequence(*phases: Part) -> Part:
     return whole
 
 
+def _with_retry_rules(made: DagTask, task: Task, settings: RunConfig) -> DagTask:
+    """Say what a later try must know, whichever back end made the task."""
+    assert isinstance(made, KedroTask)
+    first, *others = task.group.nodes
+    return replace(
+        made,
+        fused=bool(others) or task.group.name != first.name,
+        resumes=settings.profiles[task.group.placement.profile].resume,
+    )
+
+
 def _alerts(settings: RunConfig) -> Part:
     handlers = settings.failure_handlers
     alerts = tuple(
@@ -96,6 +117,10 @@ def _final(plan: Plan, tasks: Mapping[str, DagTask], tracked: bool) -> DagTask:
         # A leaf is marked upstream_failed while other branches still run, so wait for every task.
         return replace(END_MLFLOW, upstream=tuple(tasks))
     last = dict.fromkeys([*(task.id for task in plan.leaves), *_leaves(tasks)])
+    has_fused = any(isinstance(task, KedroTask) and task.fused for task in tasks.values())
+    # One task must check that the nodes of fused tasks ran. That costs a worker.
+    if has_fused and DELETE_VOLUME not in tasks:
+        return DagTask("FinalOperator", tuple(last), arguments=HOUSEKEEPING_RETRIES)
     return DagTask(EMPTY_OPERATOR, tuple(last))
 
 

@@ -138,6 +138,9 @@ def make_pod(placement: Placement, settings: RunConfig) -> Pod:
             **profile.operator_args,
             **profile.unchecked_operator_args,
         },
+        disruption_retries=profile.disruption_retries,
+        on_oom=profile.on_oom.model_dump() if profile.on_oom else {},
+        profile=placement.profile if profile.on_oom else "",
     )
 
 

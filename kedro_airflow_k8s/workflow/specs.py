@@ -33,6 +33,7 @@ def project_spec(plan: Plan, settings: RunConfig, code: CodeSpec | None = None) 
         credentials=list(settings.delivered_credentials),
         store_credentials=settings.storage.credentials,
         savepoints_credentials=settings.caching.credentials,
+        secret_params=list(settings.variables_params),
     )
 
 

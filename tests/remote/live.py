@@ -16,6 +16,7 @@ from tests.support.airflow_server import PASSWORD, AirflowServer
 from tests.support.cluster import Cluster
 from tests.support.processes import started, wait_until
 from tests.support.project import Project
+from tests.support.s3 import S3Server
 
 NODES = """
     import pathlib
@@ -97,6 +98,17 @@ class Live:
     server: AirflowServer
     cluster: Cluster
     project: Project
+
+    @classmethod
+    def deploy(cls, server, cluster, project, name, **settings):
+        """Build the image of a one-task project, whose DAG is `name` on this Airflow."""
+        access = {"host": server.url, "output": str(server.dags), "access": {"timeout": 300}}
+        project.configure(access, run_name=name, cron_expression=None, grouping="single")
+        project.configure(**settings)
+        cluster.deploy(project)
+        login = {"airflow": {"username": "admin", "password": PASSWORD}}
+        project.write("conf/local/credentials.yml", login)
+        return cls(server, cluster, project)
 
     @cached_property
     def connection(self):
@@ -186,6 +198,23 @@ class Live:
             yield
         finally:
             offer(None)
+
+
+def shipping_through(s3: S3Server, cluster: Cluster, project: Project) -> None:
+    """Pods and this machine each get the store's keys as Kedro's credentials `lake`."""
+    user = s3.user("runs")
+    keys = {"key": user.key, "secret": user.secret}
+    in_pods = keys | {"endpoint_url": f"http://{cluster.expose(s3.port)}"}
+    literals = (f"--from-literal={key}={value}" for key, value in in_pods.items())
+    cluster.kubectl("create", "secret", "generic", "lake", *literals)
+    project.write(
+        "conf/local/credentials_lake.yml", {"lake": keys | {"endpoint_url": user.endpoint}}
+    )
+    project.configure(
+        code={"ship": True},
+        credentials={"lake": {"secret": "lake"}},
+        storage={"url": "s3://bucket/runs", "credentials": "lake"},
+    )
 
 
 def states(job):

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from kedro_airflow_k8s.contract.events import EVENT_MARK
 from kedro_airflow_k8s.contract.names import CHECK_TASK, store_folder
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
 from kedro_airflow_k8s.views.deployed import read_deployed
@@ -63,7 +64,7 @@ class Deployed:
         own = RunSpec(store_folder("tiny"), store_folder(key, "tiny"), **run)
         arguments = Payload(self.workflow.project, spec, own).arguments()
         env = {name: value.format(image=pod.path) for name, value in (env or {}).items()}
-        env["TMPDIR"] = str(self._folder())
+        env.setdefault("TMPDIR", str(self._folder()))
         if env.keys() & {"PYTHONPATH", "KEDRO_LOGGING_CONFIG"}:
             # Python and Kedro read these only as they start.
             done = pod.module("kedro_airflow_k8s.runtime", *arguments, check=check, env=env)
@@ -74,7 +75,7 @@ class Deployed:
         """The one error with which the task ends, before any node has started."""
         done = self.task(task, check=False, **options)
         assert done.status == 1 and not done.ran and "Traceback" not in done.output, done.output
-        return done.output.partition("Error: ")[2]
+        return done.output.partition("Error: ")[2].partition(EVENT_MARK)[0]
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.project.path.parent))

@@ -8,15 +8,12 @@ import pytest
 
 from kedro_airflow_k8s.contract.header import read_header
 from kedro_airflow_k8s.contract.names import plan_part
-from tests.remote.live import Live, ending
+from tests.remote.live import Live, ending, shipping_through
 from tests.shipping.deployed import NODES, SOURCE
 from tests.spark.projects import SMALL_PODS
-from tests.support.airflow_server import PASSWORD, AirflowServer
-from tests.support.cluster import Cluster
+from tests.support.airflow_server import AirflowServer
 from tests.support.doctor import examine
 from tests.support.processes import wait_until
-from tests.support.project import Project
-from tests.support.s3 import S3Server
 
 pytestmark = pytest.mark.cluster
 either_airflow = pytest.mark.parametrize(
@@ -57,32 +54,9 @@ def server(request):
         yield server
 
 
-def shipping_through(s3: S3Server, cluster: Cluster, project: Project) -> None:
-    """Pods and this machine each get the store's keys as Kedro's credentials `lake`."""
-    user = s3.user("runs")
-    keys = {"key": user.key, "secret": user.secret}
-    in_pods = keys | {"endpoint_url": f"http://{cluster.expose(s3.port)}"}
-    literals = (f"--from-literal={key}={value}" for key, value in in_pods.items())
-    cluster.kubectl("create", "secret", "generic", "lake", *literals)
-    project.write(
-        "conf/local/credentials_lake.yml", {"lake": keys | {"endpoint_url": user.endpoint}}
-    )
-    project.configure(
-        code={"ship": True},
-        credentials={"lake": {"secret": "lake"}},
-        storage={"url": "s3://bucket/runs", "credentials": "lake"},
-    )
-
-
 def live_project(server, cluster, make_project, name) -> Live:
-    login = {"airflow": {"username": "admin", "password": PASSWORD}}
-    access = {"host": server.url, "output": str(server.dags), "access": {"timeout": 300}}
-    project = make_project(NODES, parameters={"word": "one"}, config=access)
-    project.configure(run_name=name, cron_expression=None, volume={"disabled": True})
-    project.configure(grouping="single")
-    cluster.deploy(project)
-    project.write("conf/local/credentials.yml", login)
-    return Live(server, cluster, project)
+    project = make_project(NODES, parameters={"word": "one"})
+    return Live.deploy(server, cluster, project, name, volume={"disabled": True})
 
 
 def printed(job) -> list[str]:

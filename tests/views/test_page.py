@@ -1,15 +1,11 @@
 """`plan --format html`, in a real browser."""
 
-import html
 import json
-import os
-import re
-import shutil
 
 import pytest
 
 from kedro_airflow_k8s.views.formats import FORMATS
-from tests.support.processes import run
+from tests.support.browser import seen_in_browser
 
 pytestmark = pytest.mark.slow
 
@@ -43,20 +39,10 @@ document.title = JSON.stringify(seen);
 
 @pytest.fixture
 def visit(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert browser, "This test needs Chromium on PATH (see CONTRIBUTING.md)."
-
     def open_page(plan, search):
         page = tmp_path / "plan.html"
         page.write_text(FORMATS["html"](*plan) + VISIT.replace("WANTED", json.dumps(search)))
-        result = run(
-            *(browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
-            *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-            *(["--no-sandbox"] if os.geteuid() == 0 else []),
-            *(f"--user-data-dir={tmp_path / 'profile'}", "--window-size=1400,900"),
-            *("--dump-dom", page.as_uri()),
-        )
-        return json.loads(html.unescape(re.search("<title>(.*?)</title>", result.stdout)[1]))
+        return seen_in_browser(page)
 
     return open_page
 

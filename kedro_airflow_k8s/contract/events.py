@@ -1,0 +1,15 @@
+"""Writes the events that make up a run's record. `record/events.py` says what each one holds.
+
+An event is one line: a mark, and then JSON. Tasks print events, and so Airflow's log keeps them.
+"""
+
+import json
+import time
+
+EVENT_FORMAT = 1
+EVENT_MARK = "@kedro-event "
+
+
+def event_line(kind: str, task: str, **values: object) -> str:
+    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
+    return EVENT_MARK + json.dumps(head | values)

@@ -1,0 +1,74 @@
+"""Chooses the tasks of a retry, and clears them."""
+
+from collections.abc import Collection
+
+from kedro_airflow_k8s.contract.names import (
+    CHECK_TASK,
+    CREATE_CLUSTER,
+    DELETE_CLUSTER,
+    FINISHED_XCOM,
+    IDLE_TASKS_XCOM,
+    not_among,
+)
+from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.record.events import events_in
+from kedro_airflow_k8s.remote import deployment
+from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
+from kedro_airflow_k8s.remote.logs import LogReader, failed_tasks
+from kedro_airflow_k8s.remote.records import Run, TaskGraph, TaskRun
+from kedro_airflow_k8s.remote.transport import Report
+
+
+def require_failed(run: Run) -> None:
+    if run.state != "failed":
+        raise PluginError(
+            f"Only a failed run can be retried, and '{run.run_id}' is in the state {run.state}."
+            + ("" if run.finished else " Wait for its end, or cancel it.")
+        )
+
+
+def tasks_to_retry(api: AirflowApi, run: Run, redo: Collection[str] = ()) -> set[str]:
+    """The tasks that did not succeed, and what has to happen again around them.
+
+    Those in `redo` run again with all that follows them, as does a task that has gained a node.
+    """
+    require_failed(run)
+    graph, tasks = api.task_graph(run.dag_id), api.tasks(run.dag_id, run.run_id)
+    states = {task.task_id: task.state for task in tasks}
+    # Skipped tasks too: cancelling leaves them, and Airflow's `only_failed` would miss them.
+    again = {task for task, state in states.items() if state not in ("success", "removed")}
+    stale = {*redo, *_incomplete(api, run, graph, tasks)}
+    if stale and CHECK_TASK in states and api.xcom(run, CHECK_TASK, IDLE_TASKS_XCOM) is not None:
+        # It has decided which nodes run, and must decide again.
+        stale.add(CHECK_TASK)
+    again |= stale | graph.below(stale)
+    if not again:
+        raise PluginError(f"Every task of '{run.run_id}' succeeded, so there is none to retry.")
+    needs_cluster = again.intersection(graph.children[CREATE_CLUSTER]) - {DELETE_CLUSTER}
+    if needs_cluster:
+        again.add(CREATE_CLUSTER)
+    clean_up = graph.clean_up & graph.below(again)
+    if not needs_cluster and CREATE_CLUSTER not in again:
+        clean_up.discard(DELETE_CLUSTER)
+    return (again | clean_up) & states.keys()
+
+
+def run_again(api: AirflowApi, run: Run, tasks: set[str], unpause: bool, report: Report) -> None:
+    dag = deployment.usable_dag(api, run.dag_id)
+    deployment.unpause(api, dag, deployment.Consent(unpause), report)
+    api.clear(run, tasks)
+
+
+def _incomplete(api: AirflowApi, run: Run, graph: TaskGraph, tasks: list[TaskRun]) -> set[str]:
+    """The tasks that succeeded, and that the deployed DAG has since given another node."""
+    found, succeeded = set(), {task.task_id for task in tasks if task.state == "success"}
+    for task_id in succeeded & graph.nodes.keys():
+        noted = api.xcom(run, task_id, FINISHED_XCOM)
+        if isinstance(noted, dict) and not_among(graph.nodes[task_id], str(noted.get("nodes"))):
+            found.add(task_id)
+    # What this login cannot see, the DAG's own check has said.
+    for task in failed_tasks(tasks):
+        with ignoring(403):
+            events = events_in(LogReader(api).new_lines(task))
+            found |= {event.stale_task for event in events if event.kind == "incomplete"}
+    return found & succeeded
