@@ -31,9 +31,10 @@ def _rbac(*accounts: str) -> str:
     return f"{_CLI} rbac {options} | kubectl apply -f -"
 
 
+_CHART_PARTS = ("worker", "scheduler", "triggerer", "dag-processor")
 _CHART_STEPS = (
     "# The chart's own role allows no volume claims. For a release `airflow` in `airflow`:",
-    _rbac(*(f"airflow:airflow-{part}" for part in ("worker", "scheduler", "triggerer"))),
+    _rbac(*(f"airflow:airflow-{part}" for part in _CHART_PARTS)),
 )
 _BY_GIT = (
     f"{_CLI} doctor",

@@ -17,6 +17,8 @@ import pytest
 
 from kedro_airflow_k8s.contract.names import store_folder
 from kedro_airflow_k8s.contract.payload import CodeSpec, Payload, ProjectSpec, RunSpec, TaskSpec
+from kedro_airflow_k8s.record.events import events_in
+from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.shipping import CodeStore
 from kedro_airflow_k8s.runtime.handoffs import read_value
 from kedro_airflow_k8s.runtime.payloads import decode
@@ -86,6 +88,27 @@ def test_the_listed_parts_of_an_earlier_try_are_dropped(tmp_path):
     store.replace_parts("report", {"data/report/same"})
 
     assert {file.name for file in folder.iterdir()} == {"same", "other"}
+
+
+def test_a_task_resumes_at_a_stored_point_and_its_events_are_read(make_project, tmp_path):
+    project = make_project("""
+        import random
+
+        pipeline = Pipeline([
+            node(lambda: random.seed(1) or [1, 2], None, "x", name="first"),
+            node(lambda x: print("Got", x, random.random()), "x", None, name="second"),
+        ])
+    """)
+    store = shutil.copytree(V1.with_name("v2") / "resumed", tmp_path / "store")
+    (earlier,) = (file.read_text() for file in store.glob("dag/records/run/*.log"))
+    task = {"id": "both", "nodes": ["first", "second"]}
+
+    said = run_task(project, task, version=2, store=str(store), run={"basis": "b"}).stdout
+
+    assert "Got [1, 2] 0.1343642441" in said and "Node first started" not in said
+    nodes = RunRecord.of(events_in(earlier.splitlines())).nodes
+    assert (nodes["first"].state, nodes["first"].outputs["x"].place) == ("succeeded", "memory")
+    assert nodes["second"].error[-1] == "ZeroDivisionError: division by zero"
 
 
 def test_shipped_code_is_run_and_the_records_that_name_it_are_read(make_project, tmp_path):

@@ -60,12 +60,14 @@ NEEDS_MEMORY = """
 # The test cluster enforces no limit. So the node kills itself, and the worker is told the reason
 # that a kubelet would give.
 REPORTS_OOM = """
-from kubernetes.client import V1ContainerStateTerminated as _State
+def _reporting_oom(api, *args, _read=CoreV1Api.read_namespaced_pod, **kwargs):
+    pod = _read(api, *args, **kwargs)
+    for state in (each.state.terminated for each in pod.status.container_statuses or ()):
+        if state and state.exit_code == 137 and "hungry" in str(state.message):
+            state.reason = "OOMKilled"
+    return pod
 
-_State.reason = property(
-    lambda s: "OOMKilled" if s.exit_code == 137 and "hungry" in str(s.message) else s._reason,
-    _State.reason.fset,
-)
+CoreV1Api.read_namespaced_pod = _reporting_oom
 """
 REGROUPED = """
     MAIN = ["group.main"]
