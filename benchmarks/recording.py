@@ -14,7 +14,7 @@ _NODES = f"""
     def same(value): return value
 
     pipeline = Pipeline([
-        node(same, f"x{{i // 10}}" if i else "params:one", f"x{{i + 1}}", name=f"n{{i}}")
+        node(same, f"x{{i // 10}}" if i > 9 else "params:one", f"x{{i + 1}}", name=f"n{{i}}")
         for i in range({_SIZE})
     ])
 """
@@ -33,7 +33,8 @@ def start(self, node):
 log = node_log.NodeLog
 log._start, log._end = start, lambda self, name, *_, **__: node_log.say(f"Node {name} finished")
 node_log.code_digest = lambda node: ""
-del log.after_dataset_loaded, log.after_node_run
+del log.after_dataset_loaded
+log.after_node_run = lambda self, node: None
 node_log.size_of = lambda value: {}
 """
 

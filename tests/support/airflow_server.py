@@ -67,6 +67,8 @@ _BY_VERSION = {
     },
     2: {
         "API__AUTH_BACKENDS": "airflow.api.auth.backend.basic_auth",
+        # With a key, Airflow 2.11 fails on the pinned `cryptography` when a task defers.
+        "CORE__FERNET_KEY": "",
         "WEBSERVER__SECRET_KEY": "for-tests-only",
         "WEBSERVER__WORKER_REFRESH_BATCH_SIZE": "0",
         "WEBSERVER__WEB_SERVER_MASTER_TIMEOUT": "600",
