@@ -12,11 +12,12 @@ from kedro_airflow_k8s.config.loading import with_flags
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, digest
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.contract.workflow import Workflow
-from kedro_airflow_k8s.errors import PluginError, some, suggest
+from kedro_airflow_k8s.errors import PluginError, raise_together, some, suggest
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.planning.placement_checks import unknown_tags
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.planner import make_plan
+from kedro_airflow_k8s.planning.schedule_checks import schedule_faults
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image_configuration import (
     credentials_not_in_image,
@@ -57,7 +58,14 @@ class Compiler:
     def config(self, pipeline: str, flags: Flags | None = None) -> PluginConfig:
         """The settings of one pipeline. The project's pipelines are not imported for this."""
         config = self._settings.for_pipeline(pipeline)
-        return with_flags(config, dict(flags)) if flags else config
+        config = with_flags(config, dict(flags)) if flags else config
+        if "{" not in (name := config.run_config.run_name or ""):
+            return config
+        env = "" if self.project.env == self.project.default_env else self.project.env
+        own = {"env": env, "pipeline": "" if pipeline == DEFAULT_PIPELINE else pipeline}
+        # An empty value takes its separator with it.
+        filled = re.sub(r"([-_.]?)\{(\w+)\}", lambda m: own[m[2]] and m[1] + own[m[2]], name)
+        return _named(config, legal_id(filled))
 
     def plan(self, pipeline: str, config: PluginConfig, on_cluster: bool = True) -> Plan:
         settings = config.run_config
@@ -79,9 +87,9 @@ class Compiler:
                 credentials_not_in_image(project, snapshot.graph),
             )
             snapshot = replace(snapshot, image=faults)
-        if settings.volume.disabled:
-            paths = self.project.paths_without_defaults(snapshot.graph)
-            snapshot = replace(snapshot, paths_without_defaults=paths)
+        if settings.volume.disabled or (on_cluster and self.project.run_parameters("catalog")):
+            entries = self.project.entries_without_defaults(snapshot.graph)
+            snapshot = replace(snapshot, entries_without_defaults=entries)
         return make_plan(snapshot, settings, on_cluster, backend_of(config).check)
 
     def preview(self, pipeline: str, on_cluster: bool = True) -> tuple[Plan, PluginConfig]:
@@ -94,7 +102,7 @@ class Compiler:
 
     def compile(self, pipeline: str, flags: Flags | None = None) -> Compiled:
         config = self._checked_config(pipeline, flags)
-        return self._compile(pipeline, config, dag_id(config))
+        return self._compile(pipeline, config)
 
     def compile_all(self, flags: Flags | None = None) -> list[Compiled]:
         """Every pipeline that has nodes to run, each under a DAG id of its own."""
@@ -105,13 +113,13 @@ class Compiler:
             config = self._checked_config(name, flags)
             own_id = dag_id(config)
             if name != DEFAULT_PIPELINE and own_id == dag_id(self.config(DEFAULT_PIPELINE, flags)):
-                own_id = _legal_id(f"{own_id}-{name}")
+                own_id = legal_id(f"{own_id}-{name}")
             if twin := compiled.get(own_id):
                 raise PluginError(
                     f"The pipelines {some([name, twin.plan.snapshot.pipeline])} would both be the "
                     f"DAG '{own_id}'. Set pipelines.{name}.run_name in airflow-k8s.yaml."
                 )
-            compiled[own_id] = self._compile(name, config, own_id)
+            compiled[own_id] = self._compile(name, _named(config, own_id))
         return list(compiled.values()) or [self.compile(DEFAULT_PIPELINE, flags)]
 
     def code_files(self, pipeline: str) -> CodeFiles:
@@ -124,8 +132,11 @@ class Compiler:
             settings = self.config(pipeline).run_config
         return ship(self.code_files(pipeline), settings.code.ignore_requirements)
 
-    def _compile(self, pipeline: str, config: PluginConfig, own_id: str) -> Compiled:
+    def _compile(self, pipeline: str, config: PluginConfig) -> Compiled:
+        own_id = dag_id(config)
         plan, settings, shipped = self.plan(pipeline, config), config.run_config, None
+        faults = schedule_faults(settings, self._required_parameters)
+        raise_together(f"The pipeline '{pipeline}' cannot be scheduled", list(faults))
         files = CodeFiles(self.project, plan.snapshot.graph)
         if settings.code.ship:
             shipped = ship(files, settings.code.ignore_requirements)
@@ -135,6 +146,10 @@ class Compiler:
             with reading_code():
                 code = files.digest(must_match=settings.image_check == "fail")
         return replace(compile_plan(plan, config, own_id, self.project, code), code=shipped)
+
+    def _required_parameters(self) -> list[str]:
+        used = (self.project.run_parameters(section) for section in ("catalog", "parameters"))
+        return sorted({name for each in used for name, is_required in each.items() if is_required})
 
     @cached_property
     def _settings(self) -> PluginConfig:
@@ -170,10 +185,15 @@ def compile_plan(
 
 def dag_id(config: PluginConfig) -> str:
     settings = config.run_config
-    return settings.run_name or _legal_id(settings.required("experiment_name"))
+    return settings.run_name or legal_id(settings.required("experiment_name"))
 
 
-def _legal_id(name: str) -> str:
+def _named(config: PluginConfig, dag_id: str) -> PluginConfig:
+    settings = config.run_config.model_copy(update={"run_name": dag_id})
+    return config.model_copy(update={"run_config": settings})
+
+
+def legal_id(name: str) -> str:
     legal = re.sub(r"\.{2,}|[^\w.-]+", "-", name).strip(".-")
     # The id names a file too, and 60 characters of any script fit in 255 bytes.
     return legal if 0 < len(legal.encode()) <= 240 else f"{legal[:55]}{digest(name)}"

@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "d463413de07279fc.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "280eb86f14c9bff5.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "d463413de07279fc.97a314e7c883.2e23"
+CONTENT_HASH = "280eb86f14c9bff5.97a314e7c883.2e23"
 
 
 def workflow():
@@ -251,6 +251,7 @@ def workflow():
                 holds_results=True,
                 connection={"conn_id": "kubernetes_default"},
             ),
+            Assets(),
         ],
         # The Airflow providers that this file needs, each with its oldest version.
         providers={"cncf.kubernetes": "10.5"},
@@ -281,6 +282,16 @@ from decimal import Decimal
 from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from urllib.parse import unquote
+
+
+DATES_FORMAT = 1
+DATE_NAMES = ("logical_date", "data_interval_start", "data_interval_end")
+Dates = Mapping[str, datetime]  # by each of DATE_NAMES
+
+
+def encode_dates(dates: Dates) -> dict[str, object]:
+    return {"format": DATES_FORMAT, **{name: dates[name].isoformat() for name in DATE_NAMES}}
 
 
 EVENT_FORMAT = 1
@@ -303,13 +314,16 @@ FINISHED_XCOM = "kedro_finished"
 PVC_XCOM = "pvc_name"
 CONF_PREFIX = "kedro_"  # any other key of a run's conf is a Kedro parameter
 CONF_CODE = "kedro_code"
+CONF_DATES = "kedro_dates"  # also a key of an asset event's `extra`
 CONF_JOB = "kedro_job"
 CONF_LABELS = "kedro_labels"
+CONF_LOAD_VERSIONS = "kedro_load_versions"
 CONF_PARAMS = "kedro_params"
 CONF_STORE = "kedro_store"
 CONF_TO_OUTPUTS = "kedro_to_outputs"
 JOB_COMMIT = "commit"  # in CONF_JOB: the commit of the code that CONF_CODE names
 JOB_DAG = "dag"  # in CONF_JOB: the version of the DAG file that the run is for
+OWN_SCHEME = "kedro://"  # of the assets that have no URL
 LABEL_PREFIX = "kedro-airflow-k8s/"
 DAG_LABEL = LABEL_PREFIX + "dag"
 RUN_LABEL = LABEL_PREFIX + "run"
@@ -349,6 +363,11 @@ def not_among(names: Iterable[str], hashes: str) -> list[str]:
     return [name for name in names if digest(name, 8) not in known]
 
 
+def base_name(dataset: str) -> str:
+    """The name without its transcoding suffix, which is what joins two nodes."""
+    return dataset.partition("@")[0]
+
+
 def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
     """The values of Airflow's date macros for a first run that is triggered at `moment`."""
     return {
@@ -362,6 +381,13 @@ def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object
         **{f"prev_{date}_success": None for date in ("start_date", "end_date")},
         **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
     }
+
+
+def parameter_at(params: object, dotted: str) -> object:
+    """The value of `a.b`, or None."""
+    for key in dotted.split("."):
+        params = params.get(key) if isinstance(params, Mapping) else None
+    return params
 
 
 def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
@@ -559,6 +585,7 @@ class RunSpec(Record):
     local: bool = False  # the tasks share one machine's files
     cache: bool = False
     to_outputs: list[str] = field(default_factory=list)
+    load_versions: dict[str, str] = field(default_factory=dict)
     checked: bool = False  # the run's store says which nodes have work
     code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
     commit: str = ""  # that of this code, or else the DAG's
@@ -780,6 +807,15 @@ class Volume(Feature):
             pod["spec"]["securityContext"] = fields | pod["spec"].get("securityContext", {})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Assets(Feature):
+    """The assets whose URI is a URL. All other URIs end in their dataset's name."""
+
+    extension: str = "AssetEvents"
+    names: Mapping[str, str] = field(default_factory=dict)  # of those that this project declares
+    datasets: Mapping[str, str] = field(default_factory=dict)  # of those that the DAG writes
+
+
 def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | None) -> None:
     """Give the pod the run's PVC. With `seed_image`, it first copies that image's data to it."""
     spec, container = pod["spec"], main_container(pod)
@@ -983,9 +1019,14 @@ except ImportError:
 
 
 @cache
+def is_airflow_3() -> bool:
+    return not is_older(airflow.__version__, "3")
+
+
+@cache
 def inlets_are_safe() -> bool:
     """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
+    return not is_airflow_3() or not is_older(airflow.__version__, "3.1.5")
 
 
 def can_reschedule() -> bool:
@@ -993,7 +1034,7 @@ def can_reschedule() -> bool:
 
     Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
     """
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")
+    return not is_airflow_3() or not is_older(airflow.__version__, "3.1.8")
 
 
 @dataclass(frozen=True)
@@ -1118,6 +1159,44 @@ def require_uploaded_version(content_hash: str, context: Context) -> None:
             f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
             "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
         )
+
+
+def read_dates(given: object) -> Dates | None:
+    """The dates that `encode_dates` wrote, or None. The interval may be left out."""
+    try:
+        if isinstance(given, dict):
+            texts = {name: given.get(name) or given["logical_date"] for name in DATE_NAMES}
+            return {name: pendulum.parse(text).in_tz("UTC") for name, text in texts.items()}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    return None
+
+
+def dates_in_conf(context: Context) -> Dates | None:
+    conf = getattr(context.get("dag_run"), "conf", None) or {}
+    dates = read_dates(conf.get(CONF_DATES))
+    if conf.get(CONF_DATES) and not dates:
+        raise AirflowFailException(
+            f'In the run\'s conf, {CONF_DATES} must be like {{"logical_date": "2024-03-01"}}.'
+        )
+    return dates
+
+
+def airflows_dates(context: Context) -> Dates:
+    """A run without a logical date gets the time of its trigger."""
+    moment = context.get("logical_date") or context["dag_run"].run_after
+    return {name: context.get(name) or moment for name in DATE_NAMES}
+
+
+def with_dates(context: Context, dates: Dates | None) -> Context:
+    """The context with the macros of these dates. With none, it gets only those that it lacks."""
+    if dates is None and context.get("logical_date") is not None:
+        return context
+    chosen, task = dates or airflows_dates(context), context["task"]
+    macros = date_macros(chosen["logical_date"], task.dag_id, task.task_id) | dict(chosen)
+    changed = copy.copy(context)
+    changed.update({k: v for k, v in macros.items() if v is not None or k not in context})
+    return changed
 
 
 CHECKED = "already_checked"  # the provider's label for a pod that no later try may follow
@@ -1323,15 +1402,13 @@ def run_conf(context: Context) -> dict[str, Any]:
     return conf
 
 
-def render(
-    operator: BaseOperator, text: str, context: Context, jinja: Environment | None = None
-) -> str:
-    """Render with Airflow's Jinja. A run without a logical date gets the date of its trigger."""
-    if context.get("logical_date") is None:
-        given = {key: value for key, value in context.items() if value is not None}
-        dates = date_macros(context["dag_run"].run_after, operator.dag_id, operator.task_id)
-        context = dates | given
-    return str(operator.render_template(text, context, jinja))
+def load_versions(conf: dict[str, Any]) -> dict[str, str]:
+    given = conf.get(CONF_LOAD_VERSIONS) or {}
+    if not (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
+        raise AirflowFailException(
+            f"In the run's conf, {CONF_LOAD_VERSIONS} must map datasets' names to their versions."
+        )
+    return given
 
 
 def variable(name: str) -> str:
@@ -1343,6 +1420,8 @@ def variable(name: str) -> str:
 
 class Extension(Generic[AnyFeature]):
     """Applies one of the Workflow's features to the DAG and its tasks."""
+
+    project: "KedroProject"
 
     def __init__(self, settings: AnyFeature) -> None:
         self.settings = settings
@@ -1357,8 +1436,15 @@ class Extension(Generic[AnyFeature]):
         """Whether the check of savepoints decides what this run's tasks do."""
         return False
 
-    def edit_run(self, run: RunSpec, context: Context) -> RunSpec:
+    def dates(self, context: Context) -> Dates | None:
+        """The dates that the run is for, if they are not Airflow's."""
+        return None
+
+    def edit_run(self, run: RunSpec, task_id: str, context: Context) -> RunSpec:
         return run
+
+    def finished(self, task_id: str, context: Context) -> None:
+        """The task has succeeded, perhaps with no work."""
 
     def environment(self, context: Context) -> dict[str, str]:
         return {}
@@ -1389,6 +1475,8 @@ class KedroProject:
         self.workflow = workflow
         self.extensions = extensions
         self.bases: dict[str, str] = {}
+        for extension in extensions:
+            extension.project = self
 
     def __deepcopy__(self, memo: object) -> "KedroProject":
         return self  # Airflow copies operators, which can all go on sharing this
@@ -1400,14 +1488,19 @@ class KedroProject:
         if task_id != DELETE_CLUSTER:
             require_uploaded_version(self.content_hash, context)
         if isinstance(self.workflow.tasks.get(task_id), KedroTask):
-            is_checked = any(each.needs_check(context) for each in self.extensions)
+            is_checked = self.is_checked(context)
             self.bases[task_id] = basis_of(self.workflow, task_id, is_checked, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
+
+    def is_checked(self, context: Context) -> bool:
+        return any(each.needs_check(context) for each in self.extensions)
 
     def finished(self, task_id: str, context: Context) -> None:
         """Call it when a task has succeeded, also with no work."""
         if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
             note_finished(self.workflow, task_id, context)
+        for extension in self.extensions:
+            extension.finished(task_id, context)
 
     def require_complete(self, context: Context) -> None:
         """Call it before the run ends, and before its volume is deleted."""
@@ -1452,11 +1545,12 @@ class KedroProject:
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
+            load_versions=load_versions(conf),
             basis=self.bases.get(task_id, ""),
         )
         run = self.with_code(run, context)
         for extension in self.extensions:
-            run = extension.edit_run(run, context)
+            run = extension.edit_run(run, task_id, context)
         return Payload(self.workflow.project, self.workflow.spec_of(task_id), run)
 
     def with_code(self, run: RunSpec, context: Context) -> RunSpec:
@@ -1478,6 +1572,20 @@ class KedroProject:
             )
         return replace(run, code=chosen, commit=str(job_conf(context).get(JOB_COMMIT, "")))
 
+    def dates(self, context: Context) -> Dates | None:
+        """The dates that the run's conf or an asset event has given it, if any."""
+        from_events = (dates for each in self.extensions if (dates := each.dates(context)))
+        return dates_in_conf(context) or next(from_events, None)
+
+    def macros(self, context: Context, dates: Dates | None) -> dict[str, str]:
+        dated, texts = with_dates(context, dates), self.workflow.parameters.macro_params
+        return {k: str(context["task"].render_template(text, dated)) for k, text in texts.items()}
+
+    def render(self, text: str, context: Context, jinja: Environment | None = None) -> str:
+        """Render with Airflow's Jinja, and the run's dates."""
+        dated = with_dates(context, self.dates(context))
+        return str(context["task"].render_template(text, dated, jinja))
+
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""
         conf, wanted = run_conf(context), self.workflow.parameters
@@ -1486,7 +1594,7 @@ class KedroProject:
         exposed = wanted.exposed_params
         params: dict[str, Any] = {}
         for overrides in (
-            {k: render(context["task"], text, context) for k, text in wanted.macro_params.items()},
+            self.macros(context, self.dates(context)) if wanted.macro_params else {},
             {name: variable(name) for name in wanted.variables_params},
             {
                 key: value
@@ -1512,6 +1620,14 @@ class NotesItsEnd:
     project: KedroProject
     task_id: str
 
+    def prepare_for_execution(self) -> BaseOperator:
+        task = super().prepare_for_execution()  # type: ignore[misc]
+        uris = (getattr(each, "uri", OWN_SCHEME) for each in (*task.inlets, *task.outlets))
+        if is_airflow_3() and not all(uri.startswith(OWN_SCHEME) for uri in uris):
+            # Airflow would fail the task if another DAG had named one of its assets first.
+            task.inlets, task.outlets = [], []
+        return task
+
     def post_execute(self, context: Context, result: object = None) -> None:
         super().post_execute(context, result)  # type: ignore[misc]
         self.project.finished(self.task_id, context)
@@ -1525,67 +1641,58 @@ class KedroOperator(NotesItsEnd, BaseOperator):
         self.project = project
 
 
-def build_dag(
-    workflow: Workflow, classes: Mapping[str, Callable[..., Any]], content_hash: str
-) -> DAG:
-    """Make the DAG. `classes` has the operators and extensions that the Workflow names."""
-    extensions = [classes[each.extension](each) for each in workflow.features]
-    project = KedroProject(workflow, extensions, content_hash)
-    arguments = dag_arguments(workflow, content_hash)
-    for extension in extensions:
-        extension.edit_dag(arguments)
-    operators, asset = {}, cache(lambda uri: Asset(uri=uri))
-    if workflow.pods:
-        arguments.setdefault("on_failure_callback", []).append(delete_leftover_pods)
-    with DAG(**arguments) as dag:
-        for group, tasks in groupby(workflow.tasks.items(), lambda item: item[1].group):
-            with TaskGroup(group, prefix_group_id=False) if group else nullcontext():
-                for task_id, task in tasks:
-                    own = operator_arguments(task, project, asset)
-                    operators[task_id] = classes[task.operator](task_id=task_id, dag=dag, **own)
-    for task_id, task in workflow.tasks.items():
-        operators[task_id].set_upstream([operators[other] for other in task.upstream])
-    # Set last, because Airflow copies the DAG's params several times into each new operator.
-    dag.params.update({name: Param(None, **own) for name, own in workflow.parameters.form.items()})
-    return dag
+def asset_at(uri: str, assets: Assets | None) -> Asset:
+    """The asset, or a reference if it is not this project's to name.
+
+    Airflow 3 allows a URI one name, and fails the tasks of a DAG that declares another.
+    """
+    name = assets and assets.names.get(uri)
+    if uri.startswith(OWN_SCHEME) or not is_airflow_3():
+        return Asset(uri=uri)
+    return Asset(name=name, uri=uri) if name else Asset.ref(uri=uri)
 
 
-def delete_leftover_pods(context: Context) -> None:
-    """Runs when a run has failed, in the process that parses DAGs."""
-    tasks = (task for task in context["dag"].tasks if hasattr(task, "delete_leftovers"))
-    places = {(t.kubernetes_conn_id, t.cluster_context, t.namespace): t for t in tasks}
-    for task in places.values():
-        task.delete_leftovers(context)
+class AssetEvents(Extension[Assets]):
+    """Emits an event, with the run's dates, for each dataset that a task has left current."""
 
+    def finished(self, task_id: str, context: Context) -> None:
+        task = self.project.workflow.tasks.get(task_id)
+        if not (isinstance(task, KedroTask) and task.outlets):
+            return
+        made = self.made_by_a_partial_run(context)
+        uris = [uri for uri in task.outlets if made is None or self.dataset_at(uri) in made]
+        extra = {CONF_DATES: encode_dates(self.dates_of_the_data(context))}
+        # A reference finds the asset under whichever name is active.
+        context["ti"].task.outlets = outlets = [asset_at(uri, None) for uri in uris]
+        for asset in outlets:
+            context["outlet_events"][asset].extra.update(extra)
 
-def dag_arguments(workflow: Workflow, content_hash: str) -> dict[str, Any]:
-    dag, schedule = workflow.dag, workflow.dag.schedule
-    is_cron = isinstance(schedule, str | None)
-    return {
-        "dag_id": dag.dag_id,
-        "schedule": schedule if is_cron else [Asset(uri=uri) for uri in schedule or ()],
-        "start_date": pendulum.parse(dag.start_date, tz=dag.timezone),
-        "end_date": dag.end_date and pendulum.parse(dag.end_date, tz=dag.timezone),
-        "catchup": dag.catchup,
-        "max_active_runs": dag.max_active_runs,
-        "description": dag.description,
-        "doc_md": f"{dag.doc}\n\n{HASH_HEADING}`{content_hash}`",
-        "tags": list(dag.tags),
-        "default_args": dict(dag.default_args),
-        **dag.arguments,
-    }
+    def dataset_at(self, uri: str) -> str:
+        return self.settings.datasets.get(uri) or unquote(uri.rpartition("/")[2])
 
+    def made_by_a_partial_run(self, context: Context) -> set[str] | None:
+        """With `to_outputs`, the datasets that the run is sure to leave current."""
+        if not (made := set(map(base_name, run_conf(context).get(CONF_TO_OUTPUTS) or ()))):
+            return None
+        if self.project.payload(context["task"].task_id, context).run.cache:
+            return made  # What leads to them need not be restored.
+        for task in reversed(list(self.project.workflow.tasks.values())):
+            # The DAG does not know which of a fused task's nodes needs what.
+            if isinstance(task, KedroTask) and len(task.spec.nodes) == 1:
+                own = {*map(self.dataset_at, task.outlets), *map(base_name, task.spec.writes)}
+                made |= {*own, *map(base_name, task.spec.reads)} if own & made else set()
+        return made
 
-def operator_arguments(
-    task: DagTask, project: KedroProject, asset: Callable[[str], Asset]
-) -> dict[str, object]:
-    own: dict[str, object] = {} if task.operator in AIRFLOW_OPERATORS else {"project": project}
-    if isinstance(task, KedroTask):
-        inlets = task.inlets if inlets_are_safe() else ()
-        own |= {"inlets": [*map(asset, inlets)], "outlets": [*map(asset, task.outlets)]}
-        if task.fused:
-            own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
-    return {**own, **task.arguments}
+    def dates_of_the_data(self, context: Context) -> Dates:
+        """The run's dates, moved to the day that its parameters name if that is another."""
+        dates = self.project.dates(context) or airflows_dates(context)
+        macros = self.project.workflow.parameters.macro_params
+        for name in (k for k, text in macros.items() if text in ("{{ ds }}", "{{ ds_nodash }}")):
+            with suppress(AttributeError, ValueError):
+                day = pendulum.parse(str(parameter_at(self.project.params(context), name)))
+                if days := day.toordinal() - dates["logical_date"].toordinal():
+                    return {k: pendulum.instance(v).add(days=days) for k, v in dates.items()}
+        return dates
 
 
 # Airflow shows these in its Rendered tab. They can hold neither a secret nor Jinja.
@@ -1780,6 +1887,73 @@ class DeleteVolumeOperator(KedroOperator):
                 with_retries(delete, name, settings.namespace)
 
 
+def build_dag(
+    workflow: Workflow, classes: Mapping[str, Callable[..., Any]], content_hash: str
+) -> DAG:
+    """Make the DAG. `classes` has the operators and extensions that the Workflow names."""
+    extensions = [classes[each.extension](each) for each in workflow.features]
+    project = KedroProject(workflow, extensions, content_hash)
+    asset = cache(partial(asset_at, assets=workflow.feature(Assets)))
+    arguments = dag_arguments(workflow, content_hash, asset)
+    for extension in extensions:
+        extension.edit_dag(arguments)
+    operators = {}
+    if workflow.pods:
+        arguments.setdefault("on_failure_callback", []).append(delete_leftover_pods)
+    with DAG(**arguments) as dag:
+        for group, tasks in groupby(workflow.tasks.items(), lambda item: item[1].group):
+            with TaskGroup(group, prefix_group_id=False) if group else nullcontext():
+                for task_id, task in tasks:
+                    own = operator_arguments(task, project, asset)
+                    operators[task_id] = classes[task.operator](task_id=task_id, dag=dag, **own)
+    for task_id, task in workflow.tasks.items():
+        operators[task_id].set_upstream([operators[other] for other in task.upstream])
+    # Set last, because Airflow copies the DAG's params several times into each new operator.
+    dag.params.update({name: Param(None, **own) for name, own in workflow.parameters.form.items()})
+    return dag
+
+
+def delete_leftover_pods(context: Context) -> None:
+    """Runs when a run has failed, in the process that parses DAGs."""
+    tasks = (task for task in context["dag"].tasks if hasattr(task, "delete_leftovers"))
+    places = {(t.kubernetes_conn_id, t.cluster_context, t.namespace): t for t in tasks}
+    for task in places.values():
+        task.delete_leftovers(context)
+
+
+def dag_arguments(
+    workflow: Workflow, content_hash: str, asset: Callable[[str], Asset]
+) -> dict[str, Any]:
+    dag, schedule = workflow.dag, workflow.dag.schedule
+    is_cron = isinstance(schedule, str | None)
+    return {
+        "dag_id": dag.dag_id,
+        "schedule": schedule if is_cron else [asset(uri) for uri in schedule or ()],
+        "start_date": pendulum.parse(dag.start_date, tz=dag.timezone),
+        "end_date": dag.end_date and pendulum.parse(dag.end_date, tz=dag.timezone),
+        "catchup": dag.catchup,
+        "max_active_runs": dag.max_active_runs,
+        "description": dag.description,
+        "doc_md": f"{dag.doc}\n\n{HASH_HEADING}`{content_hash}`",
+        "tags": list(dag.tags),
+        "default_args": dict(dag.default_args),
+        **dag.arguments,
+    }
+
+
+def operator_arguments(
+    task: DagTask, project: KedroProject, asset: Callable[[str], Asset]
+) -> dict[str, object]:
+    own: dict[str, object] = {} if task.operator in AIRFLOW_OPERATORS else {"project": project}
+    if isinstance(task, KedroTask):
+        # As an inlet, a reference fails its task if no DAG declares the asset.
+        inlets = [a for a in map(asset, task.inlets) if isinstance(a, Asset) and inlets_are_safe()]
+        own |= {"inlets": inlets, "outlets": [*map(asset, task.outlets)]}
+        if task.fused:
+            own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
+    return {**own, **task.arguments}
+
+
 class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
     """Runs a task's Kedro nodes in a pod."""
 
@@ -1932,5 +2106,5 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         return task_manifest(self, context)
 
 
-CLASSES = {name: globals()[name] for name in ["CreateVolumeOperator", "DeleteVolumeOperator", "EmptyOperator", "KedroPodOperator", "RunVolume"]}
+CLASSES = {name: globals()[name] for name in ["AssetEvents", "CreateVolumeOperator", "DeleteVolumeOperator", "EmptyOperator", "KedroPodOperator", "RunVolume"]}
 dag = build_dag(WORKFLOW, CLASSES, CONTENT_HASH)

@@ -1,6 +1,6 @@
 """`cache list` and `cache prune`, and the check of a run's options for savepoints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,11 @@ _NO_URL = "`run_config.caching.url` is not set. Add it to airflow-k8s.yaml to us
 
 
 def check_run_options(
-    plan: Plan, settings: RunConfig, cache: bool | None, to_outputs: Sequence[str]
+    plan: Plan,
+    settings: RunConfig,
+    cache: bool | None,
+    to_outputs: Sequence[str],
+    load_versions: Iterable[str],
 ) -> None:
     if cache and not settings.caching.url:
         raise PluginError(_NO_URL)
@@ -33,6 +37,13 @@ def check_run_options(
     for name in to_outputs:
         if base_name(name) not in written:
             raise PluginError(f"--to-outputs: no node writes '{name}'. {suggest(name, written)}")
+    versioned = [name for name, dataset in plan.datasets.items() if dataset.versioned]
+    for name in load_versions:
+        if name not in versioned:
+            raise PluginError(
+                f"--load-versions: the pipeline has no versioned dataset '{name}'. "
+                + suggest(name, versioned)
+            )
 
 
 def own_credentials(invocation: Invocation, name: str | None) -> dict[str, dict[str, object]]:

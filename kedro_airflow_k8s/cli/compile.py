@@ -6,7 +6,7 @@ import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import image_option, project_options, strict_option
-from kedro_airflow_k8s.cli.output import notice, say, warn
+from kedro_airflow_k8s.cli.output import notice, say
 from kedro_airflow_k8s.contract.header import same_but_for_commit
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import raise_together
@@ -30,13 +30,8 @@ def compile_dag(
     strict: bool,
 ) -> None:
     """Write the pipeline as an Airflow DAG file."""
-    if every and invocation.pipeline != DEFAULT_PIPELINE:
-        raise click.UsageError("Give --all or --pipeline, not both.")
-    compiler = invocation.compiler
-    given = flags(image=image)
-    dags = compiler.compile_all(given) if every else [compiler.compile(invocation.pipeline, given)]
-    warn(list(dict.fromkeys(warning for dag in dags for warning in dag.plan.warnings)), strict)
-    folder = (output or str(compiler.project.path / "dags")).rstrip("/")
+    dags = invocation.compile_many(flags(image=image), strict, every=every)
+    folder = (output or str(invocation.compiler.project.path / "dags")).rstrip("/")
     stale = []
     for dag in dags:
         url = f"{folder}/{dag.text.header.file_name}"

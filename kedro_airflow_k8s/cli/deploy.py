@@ -1,12 +1,16 @@
 """`upload-pipeline` and `schedule`."""
 
+from collections.abc import Sequence
+
 import click
 
 from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
+from kedro_airflow_k8s.cli.next_run import say_next_run, say_what_is_due
 from kedro_airflow_k8s.cli.options import (
     build_option,
     dag_name_option,
+    force_option,
     image_option,
     output_option,
     project_options,
@@ -14,23 +18,44 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.output import notice, say
 from kedro_airflow_k8s.cli.redeploying import warn_of_an_unchanged_image
-from kedro_airflow_k8s.compiler import Flags
-from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.remote.upload import upload_dag, without_login
+from kedro_airflow_k8s.compiler import Compiled
+from kedro_airflow_k8s.errors import PluginError, raise_together
+from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT
+from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
+from kedro_airflow_k8s.remote.parsing import ParseWatch, hash_of
+from kedro_airflow_k8s.remote.queues import ensure_pools, manual_steps
+from kedro_airflow_k8s.remote.upload import read_file, upload_dag, without_login
+
+_SHORT_WAIT = 60.0
 
 
 @click.command("upload-pipeline")
 @output_option
+@click.option("--all", "every", is_flag=True, help="Upload a DAG for each registered pipeline.")
+@dag_name_option
 @image_option
 @build_option
+@force_option
 @strict_option
 @project_options
 @click.pass_obj
 def upload_pipeline(
-    invocation: Invocation, output: str | None, image: str | None, build: bool, strict: bool
+    invocation: Invocation,
+    output: str | None,
+    every: bool,
+    dag_name: str | None,
+    image: str | None,
+    build: bool,
+    force: bool,
+    strict: bool,
 ) -> None:
     """Compile the pipeline, and put it in Airflow's DAG folder."""
-    _upload(invocation, output, flags(image=image), strict, build)
+    if every and dag_name:
+        raise click.UsageError("Give --all or --dag-name, not both.")
+    dags = invocation.compile_many(flags(image, dag_name), strict, build, every)
+    folder = _folder_for(dags, output, force)
+    for dag in dags:
+        _upload(invocation, dag, folder)
 
 
 @click.command()
@@ -39,6 +64,14 @@ def upload_pipeline(
 @dag_name_option
 @image_option
 @build_option
+@click.option("--unpause", is_flag=True, help="Unpause the DAG once Airflow has loaded it.")
+@click.option(
+    "--parse-timeout",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="How long to wait for Airflow to load the file. [default: 60; with --unpause, 420]",
+)
+@force_option
 @strict_option
 @project_options
 @click.pass_obj
@@ -49,33 +82,82 @@ def schedule(
     dag_name: str | None,
     image: str | None,
     build: bool,
+    unpause: bool,
+    parse_timeout: float | None,
+    force: bool,
     strict: bool,
 ) -> None:
-    """Upload the pipeline with a schedule."""
-    _upload(invocation, output, flags(image, dag_name, cron_expression), strict, build)
+    """Upload the pipeline with a schedule, and say when it runs."""
+    dag = invocation.compile(flags(image, dag_name, cron_expression), strict, build)
+    folder, watch = _folder_for([dag], output, force), None
+    try:
+        api, name = invocation.connection.api, dag.workflow.dag.dag_id
+        watch = ParseWatch(api, name, api.dag_if_allowed(name)[0], folder)
+    except PluginError as error:
+        if unpause:
+            raise
+        notice(f"Airflow cannot be asked whether it loads the DAG. {error}")
+    _upload(invocation, dag, folder)
+    say_next_run(dag.workflow.dag)
+    default = PARSE_TIMEOUT if unpause else _SHORT_WAIT
+    timeout = default if parse_timeout is None else parse_timeout
+    if (
+        not (watch and _follow(invocation, dag, watch, timeout, unpause))
+        and dag.text.header.scheduled
+    ):
+        say("Once the DAG is loaded and unpaused, a run that it has missed may start at once.")
 
 
-def _upload(
-    invocation: Invocation, output: str | None, given: Flags, strict: bool, build: bool
-) -> None:
-    dag = invocation.compile(given, strict, build)
-    folder = output or dag.config.required("output", "--output")
+def _follow(
+    invocation: Invocation, dag: Compiled, watch: ParseWatch, timeout: float, unpause: bool
+) -> bool:
+    """Wait for Airflow to load the DAG, and say what it does with it. False if it does not."""
+    api, header = invocation.connection.api, dag.text.header
+    began = api.http.now()
+    loaded = watch.wait(lambda each: hash_of(each) == header.hash, timeout, notice)
+    if not loaded:
+        why = f"Airflow has not loaded the file within {timeout:g} s: {watch.reason()}"
+        if unpause:
+            raise PluginError(f"{why} Once it has, use `kedro airflow-k8s unpause`.")
+        notice(why)
+        return False
+    is_paused = loaded.paused and not unpause
+    say_what_is_due(api, loaded, is_paused)
+    for run in api.runs(header.dag_id, ("queued", "running")):
+        if run.kind == "scheduled" and (run.started or began) >= began and not loaded.paused:
+            say(f"The run '{run.run_id}' was due already, and has started at once.")
+    if is_paused:
+        say(f"The DAG '{header.dag_id}' is paused. Start it with --unpause, or with `unpause`.")
+    elif loaded.paused:
+        api.set_paused(header.dag_id, False)
+        say(f"Unpaused the DAG '{header.dag_id}'.")
+    return True
+
+
+def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> str:
+    """Airflow's DAG folder. Raises, before any upload, if a file in it is something else's."""
+    folder, faults = output or dags[0].config.required("output", "--output"), []
+    for dag in () if force else dags:
+        url = f"{folder.rstrip('/')}/{dag.text.header.file_name}"
+        old = read_file(url)
+        try:
+            refuse_to_replace_another(old, dag.text.source.encode(), url)
+        except PluginError as error:
+            faults.append(str(error))
+    raise_together("Nothing was uploaded", faults)
+    return folder
+
+
+def _upload(invocation: Invocation, dag: Compiled, folder: str) -> None:
     warn_of_an_unchanged_image(dag, folder)
     if shipment := shipment_of(invocation, dag, folder):
         say(shipment.upload())
         shipment.note_deployed()
     # Pools come first: a schedule may start a run as soon as the file is there.
-    if pools := dag.workflow.pools:
-        _set_up_pools(invocation, dict(pools))
+    if pools := dict(dag.workflow.pools):
+        try:
+            ensure_pools(invocation.connection.api, pools, notice)
+        except PluginError as error:
+            notice(manual_steps(pools, str(error)))
     say(f"Uploaded {without_login(upload_dag(folder, dag.text, dag.artifacts))}")
     prune_quietly(invocation, shipment)
-
-
-def _set_up_pools(invocation: Invocation, pools: dict[str, int]) -> None:
-    """Create the queues' pools. If Airflow cannot be reached, only say how to."""
-    from kedro_airflow_k8s.remote.queues import ensure_pools, manual_steps
-
-    try:
-        ensure_pools(invocation.connection.api, pools, notice)
-    except PluginError as error:
-        notice(manual_steps(pools, str(error)))

@@ -5,7 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from kedro_airflow_k8s.cli.output import notice, warn
+from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 
 if TYPE_CHECKING:
     from kedro_airflow_k8s.compiler import Compiled, Compiler, Flags
@@ -47,14 +50,25 @@ class Invocation:
 
     def compile(self, given: "Flags", strict: bool, build: bool = False) -> "Compiled":
         """Compile the pipeline, and give the plan's warnings. `build` also makes the image."""
-        dag = self.compiler.compile(self.pipeline, given)
-        warn(dag.plan.warnings, strict)
+        return self.compile_many(given, strict, build)[0]
+
+    def compile_many(
+        self, given: "Flags", strict: bool, build: bool = False, every: bool = False
+    ) -> "list[Compiled]":
+        """The same, and with `every` for each registered pipeline."""
+        if every and self.pipeline != DEFAULT_PIPELINE:
+            raise click.UsageError("Give --all or --pipeline, not both.")
+        compiler = self.compiler
+        dags = compiler.compile_all(given) if every else [compiler.compile(self.pipeline, given)]
+        warn(list(dict.fromkeys(warning for dag in dags for warning in dag.plan.warnings)), strict)
         if not build:
-            return dag
+            return dags
         from kedro_airflow_k8s.scaffold.building import build_image
 
-        image = build_image(self.compiler.code_files(self.pipeline), dag.config.run_config, notice)
-        return self.compiler.compile(self.pipeline, {**given, **flags(image)})
+        largest = max(dags, key=lambda dag: len(dag.plan.snapshot.graph.nodes))
+        files = compiler.code_files(largest.plan.snapshot.pipeline)
+        built = {**given, **flags(build_image(files, largest.config.run_config, notice))}
+        return compiler.compile_all(built) if every else [compiler.compile(self.pipeline, built)]
 
 
 def flags(

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from datetime import date
 from functools import wraps
 from typing import Any
 
 import click
 
+from kedro_airflow_k8s.cli.cache import check_run_options
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.options import (
     cache_option,
+    day_option,
+    load_versions_option,
     params_option,
     to_outputs_option,
     unpause_option,
@@ -17,6 +21,7 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say
 from kedro_airflow_k8s.cli.run_display import conclude
+from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.contract.names import CHECK_TASK
 from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
 from kedro_airflow_k8s.remote.deployment import DagFile
@@ -31,6 +36,8 @@ class NewRun:
     params: dict[str, object]
     cache: bool | None
     to_outputs: list[str]
+    day: date | None
+    load_versions: dict[str, str]
     labels: dict[str, str]
     run_id: str | None
     unpause: bool
@@ -52,9 +59,15 @@ class NewRun:
             labels=self.labels,
             enable_caching=self.cache,
             to_outputs=self.to_outputs,
+            date=self.day,
+            load_versions=self.load_versions,
             connection=invocation.connection,
             report=notice,
         )
+
+    def check(self, dag: Compiled) -> None:
+        settings = dag.config.run_config
+        check_run_options(dag.plan, settings, self.cache, self.to_outputs, self.load_versions)
 
     def follow(self, invocation: Invocation, job: PipelineJob, dag: Workflow | None) -> None:
         """Say that the job has started, and watch it if that was asked for."""
@@ -85,6 +98,8 @@ def new_run_options(command: Callable[..., None]) -> Callable[..., None]:
     @params_option
     @cache_option
     @to_outputs_option
+    @day_option("--date", "day", help="The day to run for, which becomes `ds`. [default: today]")
+    @load_versions_option
     @click.option(
         "--label", "labels", multiple=True, callback=_labels, help="key=value, for the run's pods."
     )

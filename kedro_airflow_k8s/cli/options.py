@@ -72,6 +72,31 @@ def _parse_params(_: click.Context, __: click.Parameter, values: Sequence[str]) 
     return cast(dict[str, Any], OmegaConf.to_container(merged, resolve=False))
 
 
+def _parse_versions(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    # A version has no colon, and a dataset's name may.
+    pairs = [item.rpartition(":") for item in _names(given)]
+    if wrong := [pair for pair in pairs if not all(pair)]:
+        raise click.BadParameter(
+            f"{''.join(wrong[0])!r} is not NAME:VERSION, as in model:2024-03-01T12.00.00.000Z."
+        )
+    return {name.strip(): version.strip() for name, _, version in pairs}
+
+
+day_option = partial(
+    click.option,
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DAY",
+    callback=lambda _, __, moment: moment and moment.date(),
+)
+load_versions_option = click.option(
+    "--load-versions",
+    multiple=True,
+    callback=_parse_versions,
+    help="Versions of datasets to load, as in `kedro run`: NAME:VERSION, joined by commas.",
+)
+force_option = click.option(
+    "--force", is_flag=True, help="Replace the DAG file of another pipeline or project."
+)
 accounts_option = partial(
     click.option,
     "--airflow-account",

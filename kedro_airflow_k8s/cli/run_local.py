@@ -11,6 +11,7 @@ from kedro_airflow_k8s.cli.cache import check_run_options, own_credentials
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.options import (
     cache_option,
+    load_versions_option,
     params_option,
     project_options,
     to_outputs_option,
@@ -50,6 +51,7 @@ def values_for_this_run(invocation: Invocation, params: dict[str, object]) -> Ai
 @click.option("-v", "--verbose", is_flag=True, help="Show all output, also of tasks that succeed.")
 @cache_option
 @to_outputs_option
+@load_versions_option
 @project_options
 @click.pass_obj
 def run_local(
@@ -59,12 +61,13 @@ def run_local(
     verbose: bool,
     cache: bool | None,
     to_outputs: list[str],
+    load_versions: dict[str, str],
 ) -> None:
     """Run the plan on this machine, each task in its own process. Needs no Airflow or cluster."""
     values = values_for_this_run(invocation, params)
     plan, config = invocation.compiler.preview(invocation.pipeline, on_cluster=False)
     settings = config.run_config
-    check_run_options(plan, settings, cache, to_outputs)
+    check_run_options(plan, settings, cache, to_outputs, load_versions)
     warn([*plan.warnings, *values.warnings])
     cache = settings.caching.enabled if cache is None else cache
     options = LocalRun(
@@ -73,6 +76,7 @@ def run_local(
         cache=cache,
         credentials=own_credentials(invocation, settings.caching.credentials) if cache else {},
         to_outputs=to_outputs,
+        load_versions=load_versions,
     )
     workflow = local_workflow(plan, settings)
     prepare = in_the_project(workflow, invocation.compiler.project.path, values.variables)

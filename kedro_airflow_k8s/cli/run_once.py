@@ -2,13 +2,13 @@
 
 import click
 
-from kedro_airflow_k8s.cli.cache import check_run_options
 from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import (
     build_option,
     dag_name_option,
+    force_option,
     image_option,
     output_option,
     project_options,
@@ -25,6 +25,7 @@ _ON_DEMAND: dict[str, tuple[str, object]] = {
     "schedule_on_assets": ("run-once", []),
     "external_dependencies": ("run-once", []),
 }
+_NO_ASSETS: dict[str, tuple[str, object]] = {"assets": ("run-once", "none")}
 
 
 @click.command("run-once")
@@ -34,6 +35,8 @@ _ON_DEMAND: dict[str, tuple[str, object]] = {
 @dag_name_option
 @new_run_options
 @click.option("--drop-schedule", is_flag=True, help="Replace a deployed DAG that has a schedule.")
+@force_option
+@click.option("--emit-assets", is_flag=True, help="Emit asset events, which may start other DAGs.")
 @click.option(
     "--parse-timeout",
     type=click.FloatRange(min=0),
@@ -51,14 +54,17 @@ def run_once(
     build: bool,
     dag_name: str | None,
     drop_schedule: bool,
+    force: bool,
+    emit_assets: bool,
     parse_timeout: float,
     strict: bool,
     run: NewRun,
 ) -> None:
-    """Upload the pipeline with no schedule and no sensors, and run that version."""
+    """Upload the pipeline with no schedule, sensors or assets, and run that version."""
     invocation.params = run.params
-    dag = invocation.compile({**flags(image, dag_name), **_ON_DEMAND}, strict, build)
-    check_run_options(dag.plan, dag.config.run_config, run.cache, run.to_outputs)
+    given = {**flags(image, dag_name), **_ON_DEMAND, **({} if emit_assets else _NO_ASSETS)}
+    dag = invocation.compile(given, strict, build)
+    run.check(dag)
     invocation.connection.dag_folder = folder = output or dag.config.required("output", "--output")
     warn_of_an_unchanged_image(dag, folder)
     refuse_other_nodes_under_a_run(invocation, dag, folder)
@@ -68,6 +74,12 @@ def run_once(
         dag.config.run_config.experiment_name or dag.workflow.dag.dag_id,
         DagFile(dag.text.source.encode(), dag.text.header, dag.artifacts, shipment),
     )
-    job.run(False, unpause=run.unpause, drop_schedule=drop_schedule, parse_timeout=parse_timeout)
+    job.run(
+        False,
+        unpause=run.unpause,
+        drop_schedule=drop_schedule,
+        force=force,
+        parse_timeout=parse_timeout,
+    )
     prune_quietly(invocation, shipment)
     run.follow(invocation, job, dag.workflow)

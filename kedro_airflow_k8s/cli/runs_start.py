@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import click
 
-from kedro_airflow_k8s.cli.cache import check_run_options
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import project_options, which_dag_option
@@ -56,10 +55,10 @@ def start(
     else:
         is_current = _matches(compiled.text.header)
         if seconds is not None:
-            check_run_options(compiled.plan, config.run_config, run.cache, run.to_outputs)
+            run.check(compiled)
             await_version(api, name, is_current, seconds, notice)
         elif is_current(usable_dag(api, name)):
-            check_run_options(compiled.plan, config.run_config, run.cache, run.to_outputs)
+            run.check(compiled)
         else:
             warn(
                 [

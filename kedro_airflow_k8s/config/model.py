@@ -22,16 +22,16 @@ from kedro_airflow_k8s.config.files import deep_merge
 from kedro_airflow_k8s.config.pods import PodTemplate, Profile, Secret, Volume
 from kedro_airflow_k8s.config.scheduling import (
     AssetName,
+    AssetUri,
     Authentication,
     ExternalDependency,
     FailureHandler,
-    Macro,
+    MacroParams,
     Queue,
 )
 from kedro_airflow_k8s.config.spark import Spark
 from kedro_airflow_k8s.config.values import (
     WITHOUT_EMPTY,
-    AirflowId,
     Cron,
     Day,
     DnsLabel,
@@ -39,6 +39,7 @@ from kedro_airflow_k8s.config.values import (
     EnvName,
     Image,
     PackageName,
+    RunName,
     Section,
     StoreUrl,
     Text,
@@ -125,8 +126,8 @@ class RunConfig(Section):
     """Free the Airflow worker while a pod runs. Needs a triggerer."""
     experiment_name: Text | None = None
     """Its slug names the DAG's tag and the MLflow experiment."""
-    run_name: AirflowId | None = None
-    """The DAG's id and file name; by default `experiment_name`."""
+    run_name: RunName | None = None
+    """The DAG's id and file name, which may hold {env} and {pipeline}; else `experiment_name`."""
     description: Text | None = None
     """The DAG's description."""
     cron_expression: Cron | None = "@daily"
@@ -142,13 +143,19 @@ class RunConfig(Section):
     catchup: bool = False
     """Also run every interval since `start_date`."""
     max_active_runs: PositiveInt = 1
-    """How many runs may overlap."""
+    """How many runs may overlap. Airflow 3 does not count a backfill's."""
+    allow_overlap: list[str] = Field(default_factory=list)
+    """Unversioned datasets that several runs may write at once, without taking turns."""
+    assets: Literal["project", "environment", "none"] = "project"
+    """Whether assets are the same in all Kedro environments, are each one's own, or are off."""
+    asset_names: dict[AssetUri, Text] = Field(default_factory=dict)
+    """By URL, the name under which to declare an asset, if another DAG has given it one."""
     dag_args: DagArgs = Field(default_factory=DagArguments)
     """Other arguments for Airflow's DAG."""
     exposed_params: list[str] = Field(default_factory=list)
     """Kedro parameters, such as `model.lr`, that get a field in Airflow's trigger form."""
-    macro_params: list[Macro] = Field(default_factory=list)
-    """Airflow macros, passed as Kedro parameters of the same name."""
+    macro_params: MacroParams = Field(default_factory=list)
+    """Airflow macros to pass as Kedro parameters: `{run_date: ds}`, or `[ds]` for the same name."""
     variables_params: list[str] = Field(default_factory=list)
     """Airflow Variables, passed as Kedro parameters of the same name."""
     env_vars: list[EnvName] = Field(default_factory=list)
@@ -244,6 +251,12 @@ class RunConfig(Section):
     def auth_config(self) -> Authentication:
         """The name under which custom Spark factories read `authentication`."""
         return self.authentication
+
+    @property
+    def macros(self) -> dict[str, str]:
+        """The macro behind each parameter of `macro_params`."""
+        given = self.macro_params
+        return given if isinstance(given, dict) else {name: name for name in given}
 
     @property
     def grouping_mode(self) -> Grouping:

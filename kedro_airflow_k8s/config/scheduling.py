@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, TypeAdapter, WrapValidator, model_validator
 
-from kedro_airflow_k8s.config.values import AirflowId, DnsName, EnvName, Section, Text
+from kedro_airflow_k8s.config.values import AirflowId, DnsName, EnvName, Section, Text, matching
 from kedro_airflow_k8s.errors import suggest
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -49,6 +49,16 @@ def _macro(name: str) -> str:
 
 
 Macro = Annotated[str, AfterValidator(_macro)]
+_Parameter = Annotated[str, matching(r"[^\s.]+(\.[^\s.]+)*", "a parameter, such as `run.date`")]
+
+
+def _in_either_form(given: object, _: object) -> object:
+    """A union would report each mistake twice, once for each form."""
+    form = dict[_Parameter, Macro] if isinstance(given, dict) else list[Macro]
+    return TypeAdapter(form).validate_python(given)
+
+
+MacroParams = Annotated[list[Macro] | dict[_Parameter, Macro], WrapValidator(_in_either_form)]
 
 # Airflow's providers refuse a URI of these schemes, when the DAG is imported, in any other form.
 _URI_FORMS = {
@@ -73,6 +83,7 @@ def _asset(name: str) -> str:
 
 
 AssetName = Annotated[str, AfterValidator(_asset)]
+AssetUri = Annotated[AssetName, matching(r"(?!kedro:)\w+://.+", "a URL, such as s3://lake/prices")]
 
 
 class ExternalDependency(Section):

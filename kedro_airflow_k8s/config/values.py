@@ -117,6 +117,14 @@ AirflowId = Annotated[
         r"(?!.*\.\.)[\w][\w.-]{0,249}", "a legal Airflow id: use up to 250 letters, digits, - _ ."
     ),
 ]
+RunName = Annotated[
+    str,
+    matching(
+        r"(?!.*\.\.)[\w]([\w.-]|\{env\}|\{pipeline\}){0,249}",
+        "a legal Airflow id: use up to 250 letters, digits, - _ . and, after the first, {env} or "
+        "{pipeline}",
+    ),
+]
 PackageName = Annotated[
     str, matching(r"[\w.-]+", "a package's name: leave out versions and extras")
 ]

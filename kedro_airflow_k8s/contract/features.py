@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kedro_airflow_k8s.contract.payload import Record
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.contract.workflow import Arguments, Feature
 
@@ -50,6 +51,44 @@ class Caching(Feature):
     extension: str = "Savepoints"
     enabled: bool
     spark_tasks: Sequence[str] = ()  # if none of them has work, no cluster is needed
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedDatasets(Record):
+    """Datasets that are the same for all runs that agree on `parameters`."""
+
+    datasets: Sequence[str]
+    users: Mapping[str, Sequence[str]]  # each task, with the tasks whose writes it reads
+    parameters: Mapping[str, str] = field(default_factory=dict)  # each with its default's digest
+
+    @property
+    def name(self) -> str:
+        return ",".join(f"{name}={default}" for name, default in self.parameters.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turns(Feature):
+    """The datasets that runs take turns with."""
+
+    extension: str = "TurnTaking"
+    shared: Sequence[SharedDatasets]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assets(Feature):
+    """The assets whose URI is a URL. All other URIs end in their dataset's name."""
+
+    extension: str = "AssetEvents"
+    names: Mapping[str, str] = field(default_factory=dict)  # of those that this project declares
+    datasets: Mapping[str, str] = field(default_factory=dict)  # of those that the DAG writes
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssetSchedule(Feature):
+    """The assets from whose events a run takes its dates."""
+
+    extension: str = "TriggerDates"
+    uris: Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)

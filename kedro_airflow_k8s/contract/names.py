@@ -16,6 +16,8 @@ DELETE_VOLUME = "delete_pipeline_storage"
 FINAL = "final"
 SEED_VOLUME = "data_volume_init"
 START_MLFLOW = "start_mlflow_run"
+START_OTHER_DAYS = "start_other_days"
+WAIT_FOR_TURN = "wait_for_turn"
 KEDRO_GROUP = "kedro"  # Airflow's task group around the tasks that run nodes
 
 EMPTY_OPERATOR = "EmptyOperator"
@@ -26,17 +28,23 @@ FINISHED_XCOM = "kedro_finished"
 IDLE_TASKS_XCOM = "idle_tasks"
 MLFLOW_RUN_XCOM = "mlflow_run_id"
 PVC_XCOM = "pvc_name"
+TURN_XCOM = "kedro_turn"
 
 CONF_PREFIX = "kedro_"  # any other key of a run's conf is a Kedro parameter
 CONF_CACHE = "kedro_cache"
 CONF_CODE = "kedro_code"
+CONF_DATES = "kedro_dates"  # also a key of an asset event's `extra`
 CONF_JOB = "kedro_job"
 CONF_LABELS = "kedro_labels"
+CONF_LOAD_VERSIONS = "kedro_load_versions"
+CONF_OTHER_DAYS = "kedro_other_days"
 CONF_PARAMS = "kedro_params"
 CONF_STORE = "kedro_store"
 CONF_TO_OUTPUTS = "kedro_to_outputs"
 JOB_COMMIT = "commit"  # in CONF_JOB: the commit of the code that CONF_CODE names
 JOB_DAG = "dag"  # in CONF_JOB: the version of the DAG file that the run is for
+
+OWN_SCHEME = "kedro://"  # of the assets that have no URL
 
 LABEL_PREFIX = "kedro-airflow-k8s/"
 DAG_LABEL = LABEL_PREFIX + "dag"
@@ -85,6 +93,10 @@ def plan_part(content_hash: str) -> str:
 def code_part(content_hash: str) -> str:
     """With shipped code, the start of its archive's hash. A DAG of 1.0 has none."""
     return content_hash.partition(".")[2].partition(".")[0]
+
+
+def is_of_release_one(content_hash: str) -> bool:
+    return "." not in content_hash
 
 
 def store_folder(name: str, *owners: str) -> str:

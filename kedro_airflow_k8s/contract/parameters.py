@@ -21,6 +21,13 @@ def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object
     }
 
 
+def parameter_at(params: object, dotted: str) -> object:
+    """The value of `a.b`, or None."""
+    for key in dotted.split("."):
+        params = params.get(key) if isinstance(params, Mapping) else None
+    return params
+
+
 def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
     """Lay `overrides` over `into`. At the top level, the key `a.b` means `b` inside `a`."""
     for key, value in overrides.items():

@@ -152,6 +152,7 @@ class RunSpec(Record):
     local: bool = False  # the tasks share one machine's files
     cache: bool = False
     to_outputs: list[str] = field(default_factory=list)
+    load_versions: dict[str, str] = field(default_factory=dict)
     checked: bool = False  # the run's store says which nodes have work
     code: str = ""  # the SHA-256 of this run's shipped code, in place of the DAG's
     commit: str = ""  # that of this code, or else the DAG's

@@ -8,6 +8,8 @@ from kedro_airflow_k8s.kedro_api.dataset_spec import Place
 
 DATA_FOLDER = "data"
 UNKNOWN = "<unresolved "
+RUN_PARAMETER = re.compile(rf"{UNKNOWN}parameter ([\w.-]+)=(\w*)>")
+"""In a path as it is written: a run parameter's name, and the digest of its default."""
 """How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+:(/|\w+:)")

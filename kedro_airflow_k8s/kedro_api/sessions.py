@@ -50,12 +50,14 @@ def run_session(
     nodes: Sequence[str],
     tags: Sequence[str],
     runner: AbstractRunner | None = None,
+    load_versions: dict[str, str] | None = None,
 ) -> None:
     """Run some nodes of the named pipelines. `after_context_created` may still change that list."""
     several = "pipeline_names" in inspect.signature(KedroSession.run).parameters
     selection: dict[str, Any] = (
         {"pipeline_names": pipelines} if several else {"pipeline_name": pipelines[0]}
     )
+    selection |= {"load_versions": load_versions} if load_versions else {}
     session.run(node_names=nodes, tags=tuple(tags), runner=runner, **selection)
 
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 
 from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.config import PluginConfig
-from kedro_airflow_k8s.contract.parameters import date_macros, merge_params
+from kedro_airflow_k8s.contract.parameters import date_macros, merge_params, parameter_at
 from kedro_airflow_k8s.workflow.build import LOCAL_DAG
 from kedro_airflow_k8s.workflow.parameters import parameter_sources
 
@@ -29,12 +29,13 @@ def airflow_values(
     """The values of a run that is triggered at `moment`."""
     settings, wanted = config.run_config, parameter_sources(config.run_config)
     dag = dag_id(config) if settings.run_name or settings.experiment_name else LOCAL_DAG
-    params: dict[str, object] = {k: _render(v, dag, moment) for k, v in wanted.macro_params.items()}
+    params: dict[str, object] = {}
+    merge_params(params, {k: _render(v, dag, moment) for k, v in wanted.macro_params.items()})
     variables, warnings = {}, []
     for name in wanted.variables_params:
         if (value := os.environ.get(_variable_name(name))) is not None:
             merge_params(params, {name: value})
-        elif not _has(overrides, name):
+        elif parameter_at(overrides, name) is None:
             warnings.append(
                 f"The parameter '{name}' comes from an Airflow Variable (variables_params), which "
                 f"a run on this machine cannot read. Pass --params {name}=VALUE, or set "
@@ -66,10 +67,3 @@ def _render(macro: str, dag: str, moment: datetime) -> str:
 def _variable_name(name: str) -> str:
     """Airflow itself reads a Variable from an environment variable of this name."""
     return f"AIRFLOW_VAR_{name.upper()}"
-
-
-def _has(params: object, dotted: str) -> bool:
-    first, _, rest = dotted.partition(".")
-    return (
-        isinstance(params, Mapping) and first in params and (not rest or _has(params[first], rest))
-    )

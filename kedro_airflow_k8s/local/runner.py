@@ -24,6 +24,7 @@ class LocalRun:
     params: dict[str, object] = field(default_factory=dict)
     cache: bool = False
     to_outputs: Sequence[str] = ()
+    load_versions: dict[str, str] = field(default_factory=dict)
     credentials: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
 
 
@@ -63,6 +64,7 @@ def run_workflow(
             credentials=options.credentials,
             cache=options.cache,
             to_outputs=list(options.to_outputs),
+            load_versions=options.load_versions,
             checked=options.cache or bool(options.to_outputs),
         )
 

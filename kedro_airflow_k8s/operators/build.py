@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
 import pendulum
 
+from kedro_airflow_k8s.contract.features import Assets
 from kedro_airflow_k8s.contract.names import AIRFLOW_OPERATORS, HASH_HEADING, NODES_HEADING
 from kedro_airflow_k8s.contract.workflow import DagTask, KedroTask, Workflow
+from kedro_airflow_k8s.operators.assets import asset_at
 from kedro_airflow_k8s.operators.compat import (
     DAG,
     Asset,
@@ -27,10 +29,11 @@ def build_dag(
     """Make the DAG. `classes` has the operators and extensions that the Workflow names."""
     extensions = [classes[each.extension](each) for each in workflow.features]
     project = KedroProject(workflow, extensions, content_hash)
-    arguments = dag_arguments(workflow, content_hash)
+    asset = cache(partial(asset_at, assets=workflow.feature(Assets)))
+    arguments = dag_arguments(workflow, content_hash, asset)
     for extension in extensions:
         extension.edit_dag(arguments)
-    operators, asset = {}, cache(lambda uri: Asset(uri=uri))
+    operators = {}
     if workflow.pods:
         arguments.setdefault("on_failure_callback", []).append(delete_leftover_pods)
     with DAG(**arguments) as dag:
@@ -54,12 +57,14 @@ def delete_leftover_pods(context: Context) -> None:
         task.delete_leftovers(context)
 
 
-def dag_arguments(workflow: Workflow, content_hash: str) -> dict[str, Any]:
+def dag_arguments(
+    workflow: Workflow, content_hash: str, asset: Callable[[str], Asset]
+) -> dict[str, Any]:
     dag, schedule = workflow.dag, workflow.dag.schedule
     is_cron = isinstance(schedule, str | None)
     return {
         "dag_id": dag.dag_id,
-        "schedule": schedule if is_cron else [Asset(uri=uri) for uri in schedule or ()],
+        "schedule": schedule if is_cron else [asset(uri) for uri in schedule or ()],
         "start_date": pendulum.parse(dag.start_date, tz=dag.timezone),
         "end_date": dag.end_date and pendulum.parse(dag.end_date, tz=dag.timezone),
         "catchup": dag.catchup,
@@ -77,8 +82,9 @@ def operator_arguments(
 ) -> dict[str, object]:
     own: dict[str, object] = {} if task.operator in AIRFLOW_OPERATORS else {"project": project}
     if isinstance(task, KedroTask):
-        inlets = task.inlets if inlets_are_safe() else ()
-        own |= {"inlets": [*map(asset, inlets)], "outlets": [*map(asset, task.outlets)]}
+        # As an inlet, a reference fails its task if no DAG declares the asset.
+        inlets = [a for a in map(asset, task.inlets) if isinstance(a, Asset) and inlets_are_safe()]
+        own |= {"inlets": inlets, "outlets": [*map(asset, task.outlets)]}
         if task.fused:
             own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
     return {**own, **task.arguments}

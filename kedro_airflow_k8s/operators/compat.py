@@ -47,6 +47,16 @@ except ImportError:
     from airflow.sensors.external_task import ExternalTaskSensor
 
 try:
+    from airflow.sdk.bases.sensor import BaseSensorOperator
+except ImportError:
+    from airflow.sensors.base import BaseSensorOperator
+
+try:
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+except ImportError:
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+
+try:
     from airflow.sdk.log import mask_secret
 except ImportError:
     try:
@@ -56,9 +66,14 @@ except ImportError:
 
 
 @cache
+def is_airflow_3() -> bool:
+    return not is_older(airflow.__version__, "3")
+
+
+@cache
 def inlets_are_safe() -> bool:
     """Airflow 3 before 3.1.5 deactivates an asset that is only an inlet, then fails its task."""
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.5")
+    return not is_airflow_3() or not is_older(airflow.__version__, "3.1.5")
 
 
 def can_reschedule() -> bool:
@@ -66,4 +81,4 @@ def can_reschedule() -> bool:
 
     Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
     """
-    return is_older(airflow.__version__, "3") or not is_older(airflow.__version__, "3.1.8")
+    return not is_airflow_3() or not is_older(airflow.__version__, "3.1.8")

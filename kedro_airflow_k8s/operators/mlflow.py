@@ -25,7 +25,6 @@ from kedro_airflow_k8s.operators.compat import (
 from kedro_airflow_k8s.operators.project import (
     Extension,
     KedroOperator,
-    render,
     run_labels,
     short_hash,
     variable,
@@ -151,7 +150,7 @@ class StartMlflowRunOperator(KedroOperator):
                 tags=key_values({RUN_LABEL: mark, "airflow_run_id": context["run_id"]}),
             )["run"]
         run_id = mlflow_run["info"]["run_id"]
-        date = render(self, "{{ ts }}", context)
+        date = self.project.render("{{ ts }}", context)
         params = {"image": tracking.settings.image, "dag_id": self.dag_id, "execution_date": date}
         # MLflow refuses a second value for a parameter.
         for logged in mlflow_run.get("data", {}).get("params", []):

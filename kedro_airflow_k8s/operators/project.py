@@ -10,8 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from jinja2 import Environment
 
+from kedro_airflow_k8s.contract.dates import Dates
 from kedro_airflow_k8s.contract.names import (
     CONF_CODE,
+    CONF_LOAD_VERSIONS,
     CONF_PARAMS,
     CONF_PREFIX,
     CONF_STORE,
@@ -23,12 +25,13 @@ from kedro_airflow_k8s.contract.names import (
     JOB_COMMIT,
     JOB_ENVIRONMENT,
     JOB_PAYLOAD,
+    OWN_SCHEME,
     RUN_ID_LABEL,
     RUN_LABEL,
     digest,
     store_folder,
 )
-from kedro_airflow_k8s.contract.parameters import date_macros, merge_params
+from kedro_airflow_k8s.contract.parameters import merge_params
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.contract.workflow import AnyFeature, KedroTask, Workflow
@@ -37,10 +40,12 @@ from kedro_airflow_k8s.operators.compat import (
     BaseOperator,
     Context,
     Variable,
+    is_airflow_3,
     mask_secret,
 )
 from kedro_airflow_k8s.operators.completion import basis_of, note_finished, require_finished
 from kedro_airflow_k8s.operators.dag_version import job_conf, require_uploaded_version
+from kedro_airflow_k8s.operators.dates import dates_in_conf, with_dates
 
 AnyExtension = TypeVar("AnyExtension")
 
@@ -71,15 +76,13 @@ def run_conf(context: Context) -> dict[str, Any]:
     return conf
 
 
-def render(
-    operator: BaseOperator, text: str, context: Context, jinja: Environment | None = None
-) -> str:
-    """Render with Airflow's Jinja. A run without a logical date gets the date of its trigger."""
-    if context.get("logical_date") is None:
-        given = {key: value for key, value in context.items() if value is not None}
-        dates = date_macros(context["dag_run"].run_after, operator.dag_id, operator.task_id)
-        context = dates | given
-    return str(operator.render_template(text, context, jinja))
+def load_versions(conf: dict[str, Any]) -> dict[str, str]:
+    given = conf.get(CONF_LOAD_VERSIONS) or {}
+    if not (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
+        raise AirflowFailException(
+            f"In the run's conf, {CONF_LOAD_VERSIONS} must map datasets' names to their versions."
+        )
+    return given
 
 
 def variable(name: str) -> str:
@@ -91,6 +94,8 @@ def variable(name: str) -> str:
 
 class Extension(Generic[AnyFeature]):
     """Applies one of the Workflow's features to the DAG and its tasks."""
+
+    project: "KedroProject"
 
     def __init__(self, settings: AnyFeature) -> None:
         self.settings = settings
@@ -105,8 +110,15 @@ class Extension(Generic[AnyFeature]):
         """Whether the check of savepoints decides what this run's tasks do."""
         return False
 
-    def edit_run(self, run: RunSpec, context: Context) -> RunSpec:
+    def dates(self, context: Context) -> Dates | None:
+        """The dates that the run is for, if they are not Airflow's."""
+        return None
+
+    def edit_run(self, run: RunSpec, task_id: str, context: Context) -> RunSpec:
         return run
+
+    def finished(self, task_id: str, context: Context) -> None:
+        """The task has succeeded, perhaps with no work."""
 
     def environment(self, context: Context) -> dict[str, str]:
         return {}
@@ -137,6 +149,8 @@ class KedroProject:
         self.workflow = workflow
         self.extensions = extensions
         self.bases: dict[str, str] = {}
+        for extension in extensions:
+            extension.project = self
 
     def __deepcopy__(self, memo: object) -> "KedroProject":
         return self  # Airflow copies operators, which can all go on sharing this
@@ -148,14 +162,19 @@ class KedroProject:
         if task_id != DELETE_CLUSTER:
             require_uploaded_version(self.content_hash, context)
         if isinstance(self.workflow.tasks.get(task_id), KedroTask):
-            is_checked = any(each.needs_check(context) for each in self.extensions)
+            is_checked = self.is_checked(context)
             self.bases[task_id] = basis_of(self.workflow, task_id, is_checked, context)
         return all(extension.has_work(task_id, context) for extension in self.extensions)
+
+    def is_checked(self, context: Context) -> bool:
+        return any(each.needs_check(context) for each in self.extensions)
 
     def finished(self, task_id: str, context: Context) -> None:
         """Call it when a task has succeeded, also with no work."""
         if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
             note_finished(self.workflow, task_id, context)
+        for extension in self.extensions:
+            extension.finished(task_id, context)
 
     def require_complete(self, context: Context) -> None:
         """Call it before the run ends, and before its volume is deleted."""
@@ -200,11 +219,12 @@ class KedroProject:
             params=self.params(context),
             store=conf.get(CONF_STORE) or None,
             to_outputs=conf.get(CONF_TO_OUTPUTS) or [],
+            load_versions=load_versions(conf),
             basis=self.bases.get(task_id, ""),
         )
         run = self.with_code(run, context)
         for extension in self.extensions:
-            run = extension.edit_run(run, context)
+            run = extension.edit_run(run, task_id, context)
         return Payload(self.workflow.project, self.workflow.spec_of(task_id), run)
 
     def with_code(self, run: RunSpec, context: Context) -> RunSpec:
@@ -226,6 +246,20 @@ class KedroProject:
             )
         return replace(run, code=chosen, commit=str(job_conf(context).get(JOB_COMMIT, "")))
 
+    def dates(self, context: Context) -> Dates | None:
+        """The dates that the run's conf or an asset event has given it, if any."""
+        from_events = (dates for each in self.extensions if (dates := each.dates(context)))
+        return dates_in_conf(context) or next(from_events, None)
+
+    def macros(self, context: Context, dates: Dates | None) -> dict[str, str]:
+        dated, texts = with_dates(context, dates), self.workflow.parameters.macro_params
+        return {k: str(context["task"].render_template(text, dated)) for k, text in texts.items()}
+
+    def render(self, text: str, context: Context, jinja: Environment | None = None) -> str:
+        """Render with Airflow's Jinja, and the run's dates."""
+        dated = with_dates(context, self.dates(context))
+        return str(context["task"].render_template(text, dated, jinja))
+
     def params(self, context: Context) -> dict[str, Any]:
         """The run's Kedro parameters: macros, then Variables, then its conf. Later ones win."""
         conf, wanted = run_conf(context), self.workflow.parameters
@@ -234,7 +268,7 @@ class KedroProject:
         exposed = wanted.exposed_params
         params: dict[str, Any] = {}
         for overrides in (
-            {k: render(context["task"], text, context) for k, text in wanted.macro_params.items()},
+            self.macros(context, self.dates(context)) if wanted.macro_params else {},
             {name: variable(name) for name in wanted.variables_params},
             {
                 key: value
@@ -259,6 +293,14 @@ class NotesItsEnd:
 
     project: KedroProject
     task_id: str
+
+    def prepare_for_execution(self) -> BaseOperator:
+        task = super().prepare_for_execution()  # type: ignore[misc]
+        uris = (getattr(each, "uri", OWN_SCHEME) for each in (*task.inlets, *task.outlets))
+        if is_airflow_3() and not all(uri.startswith(OWN_SCHEME) for uri in uris):
+            # Airflow would fail the task if another DAG had named one of its assets first.
+            task.inlets, task.outlets = [], []
+        return task
 
     def post_execute(self, context: Context, result: object = None) -> None:
         super().post_execute(context, result)  # type: ignore[misc]

@@ -37,7 +37,7 @@ class Savepoints(Extension[Caching]):
             context["task"].log.info("Nothing to do. The log of %s says why.", CHECK_TASK)
         return task_id not in idle
 
-    def edit_run(self, run: RunSpec, context: Context) -> RunSpec:
+    def edit_run(self, run: RunSpec, task_id: str, context: Context) -> RunSpec:
         return replace(run, cache=self.is_on(context), checked=self.needs_check(context))
 
 

@@ -7,7 +7,7 @@ from kedro_airflow_k8s.contract.features import PodTemplates
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.contract.templates import Finalize, with_template
 from kedro_airflow_k8s.operators.compat import BaseOperator, Context
-from kedro_airflow_k8s.operators.project import Extension, render
+from kedro_airflow_k8s.operators.project import Extension
 
 
 class TemplateRenderer(Extension[PodTemplates]):
@@ -19,6 +19,6 @@ class TemplateRenderer(Extension[PodTemplates]):
 
         def rendered(finalize: Finalize) -> str:
             jinja = operator.get_template_env().overlay(finalize=finalize)
-            return render(operator, self.settings.texts[name], context, jinja)
+            return self.project.render(self.settings.texts[name], context, jinja)
 
         return with_template(pod, rendered, yaml, kubernetes_models)

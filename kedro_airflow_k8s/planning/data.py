@@ -45,6 +45,14 @@ def mounted_elsewhere(dataset: DatasetSpec, task: Task, settings: RunConfig) -> 
     return None
 
 
+def outlives_the_run(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
+    """Whether other runs, and other DAGs, find the dataset where the task has it."""
+    has_claim = settings.volume.existing_claim and not settings.volume.disabled
+    if dataset.place == "shared" or (dataset.place == "data" and has_claim):
+        return True
+    return dataset.local and mounted_elsewhere(dataset, task, settings) is not None
+
+
 def on_a_volume(file: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
     """Whether the task's file is on a volume, and so is not its pod's own copy from the image."""
     on_run_volume = file.place == "data" and task.id in plan.volume.mounts

@@ -241,24 +241,3 @@ def check_inputs(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
             f"With `volume.skip_init`, an empty volume hides the image's files of {some(hidden)}. "
             "Remove that setting, or read them from shared storage."
         )
-
-
-def check_overlap(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
-    if settings.max_active_runs == 1:
-        return
-    common = [
-        dataset.name
-        for task in plan.tasks
-        for dataset in map(plan.datasets.__getitem__, task.outputs)
-        if not dataset.versioned
-        and (
-            dataset.place == "shared"
-            or (dataset.place == "data" and settings.volume.existing_claim)
-            or mounted_elsewhere(dataset, task, settings)
-        )
-    ]
-    if common:
-        yield Finding(
-            f"With `max_active_runs: {settings.max_active_runs}`, overlapping runs overwrite each "
-            f"other's {some(common, limit=20)}. Version these datasets, or allow one run."
-        )

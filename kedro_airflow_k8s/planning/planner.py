@@ -14,6 +14,7 @@ from kedro_airflow_k8s.planning import (
     queues,
     shared_files,
     tracking,
+    turns,
     type_checks,
 )
 from kedro_airflow_k8s.planning.data import find_crossings, plan_volume
@@ -42,7 +43,7 @@ _ON_A_CLUSTER: tuple[Check, ...] = (
     data_checks.check_store,
     data_checks.check_state,
     data_checks.check_results,
-    data_checks.check_overlap,
+    turns.check_overlap,
     placement_checks.check_one_node,
     project_checks.check_parameters,
     project_checks.check_conf_source,

@@ -72,8 +72,7 @@ class Writes:
 
     def _for_any_run(self, file: DatasetSpec) -> str:
         """The path with a wildcard for each value that a run may supply, default or not."""
-        path = self._plan.snapshot.paths_without_defaults.get((file.name, file.path), file.path)
-        return _RUN_VALUE.sub("*", path or "")
+        return _RUN_VALUE.sub("*", self._plan.snapshot.without_defaults(file).path or "")
 
     def _writes(self, paths: set[str], user: Task) -> Iterator[tuple[Task, DatasetSpec]]:
         """The writes at these paths, but for those to a volume that the user mounts too."""

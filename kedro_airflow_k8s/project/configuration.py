@@ -1,6 +1,7 @@
 """Reads a project's Kedro configuration and catalog without its secrets, before any run."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -48,6 +49,7 @@ class Configuration:
         self._calls_resolvers = True
         self._hides_varying = True
         self._catalog: object = None
+        self._run_parameters: dict[str, dict[str, bool]] = defaultdict(dict)
         self.loader = _loader_class(self._read)(
             conf_source=conf_source, env=env, runtime_params=params, **settings.CONFIG_LOADER_ARGS
         )
@@ -64,6 +66,14 @@ class Configuration:
                 self.loader[section]
         self._calls_resolvers = True
         return dict(sorted(self._used.items()))
+
+    def run_parameters(self, section: str) -> dict[str, bool]:
+        """The run parameters that a section uses, and whether each lacks a default somewhere."""
+        self._calls_resolvers = section == "catalog"
+        with suppress(Exception):
+            self.loader[section]
+        self._calls_resolvers = True
+        return self._run_parameters[section]
 
     def _read(self, section: str, read: Callable[[], object]) -> object:
         if section != "catalog" or not self._calls_resolvers:
@@ -88,6 +98,11 @@ class Configuration:
 
     def _resolve(self, section: str, call: ResolverCall) -> object:
         is_blocked, hides = UNKNOWN in repr(call.arguments), False
+        if call.name == "runtime_params" and call.arguments and not is_blocked:
+            used, name = self._run_parameters[section], str(call.arguments[0])
+            used[name] = used.get(name, False) or len(call.arguments) == 1
+        elif call.name == "runtime_params" and len(call.arguments) > 1:
+            self._run_parameters[section].setdefault(str(call.arguments[0]), False)
         if is_built_in(call.name):
             may_fail = (
                 is_blocked or call.name in _SUPPLIED_BY_A_RUN or call.name in self._incomplete
@@ -124,6 +139,9 @@ class _WrittenConfiguration(Configuration):
         if is_built_in(call.name) and call.name not in _SUPPLIED_BY_A_RUN:
             return super()._resolve(section, call)
         self._incomplete.add(section)
+        name, *default = map(str, call.arguments or [""])
+        if call.name == "runtime_params" and re.fullmatch(r"[\w.-]+", name):
+            return f"{UNKNOWN}parameter {name}={digest(default[0]) if default else ''}>"
         return f"{UNKNOWN}{digest([call.name, repr(call.arguments)])}>"
 
 

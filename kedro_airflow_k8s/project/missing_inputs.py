@@ -28,14 +28,12 @@ def missing_inputs(
     """`shipped` are the files that tasks get with their code, if that is shipped."""
     if not (files := list(_inputs(graph, project.path))):
         return
-    outputs = {name: written_by(project, name) for name in sorted(project.pipelines)}
-    results = outputs.get(DEFAULT_PIPELINE, set())
+    results = written_by(project, DEFAULT_PIPELINE)
     image = image_of(project, [file for file in files if base_name(file.name) not in results])
     # A checkout without any data, as in CI, does not show what the image is built from.
     shows_data = has_recipe(project) and any(_files_in(project.path / DATA_FOLDER))
     for file in (file for file in files if file.path not in (shipped or ())):
-        writers = [name for name, written in outputs.items() if base_name(file.name) in written]
-        writer = min(writers, key=lambda name: name == DEFAULT_PIPELINE, default=None)
+        writer = project.writing_pipelines.get(base_name(file.name))
         pattern = pattern_of(str(file.path), project.path)
         absence = _absence(file, pattern, image, project.path)
         if absence and (absence != "not found" or writer or shows_data):

@@ -14,7 +14,7 @@ from kedro.framework.startup import bootstrap_project
 from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
-from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, DEFAULT_PIPELINE, base_name
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.dataset_credentials import (
     names_in,
@@ -119,6 +119,7 @@ class Project:
             commit=self.commit,
             parameters=self._parameters(parameters) if parameters else {},
             tags=tuple(tags),
+            writing_pipelines=self.writing_pipelines,
             credentials=self._credential_names,
             hooks={type(hook).__name__: starts_spark(hook) for hook in settings.HOOKS},
             seeds=tuple(seeding_places(list(settings.HOOKS), self.metadata.package_name)),
@@ -135,17 +136,28 @@ class Project:
         with self._reading("The catalog"):
             return [describe(name) for name in sorted(names)]
 
-    def paths_without_defaults(self, graph: Graph) -> dict[tuple[str, str | None], str]:
-        """The local paths that a run can change, though the catalog gives a default."""
-        local = [dataset for dataset in graph.datasets.values() if dataset.local]
+    def entries_without_defaults(self, graph: Graph) -> dict[str, DatasetSpec]:
+        """The datasets whose place a run can change, with a placeholder even for a default."""
+        persisted = [name for name, each in graph.datasets.items() if each.place != "memory"]
         # An entry that only a hook or a resolver can give keeps the path that it has.
         with suppress(Exception), other_configuration(self.conf_source, self._loader_env) as loader:
-            describe = inert_catalog(loader, self.path)
-            found = {(each.name, each.path): describe(each.name) for each in local}
-            return {
-                key: path for key, each in found.items() if UNKNOWN in (path := each.path or "")
-            }
+            found = map(inert_catalog(loader, self.path), persisted)
+            return {each.name: each for each in found if UNKNOWN in repr(each.content)}
         return {}
+
+    def run_parameters(self, section: str) -> Mapping[str, bool]:
+        """The run parameters that a section uses, and whether each is required."""
+        return self._configuration.run_parameters(section)
+
+    @cached_property
+    def writing_pipelines(self) -> dict[str, str]:
+        """For each dataset, a pipeline that writes it: the default one only if no other does."""
+        in_order = sorted(self.pipelines, key=lambda name: (name == DEFAULT_PIPELINE, name))
+        return {
+            base_name(dataset): name
+            for name in reversed(in_order)
+            for dataset in self.pipelines[name].all_outputs()
+        }
 
     def credentials(self, name: str) -> object:
         """One entry of Kedro's credentials with its real values, or None if there is none."""

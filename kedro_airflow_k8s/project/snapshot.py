@@ -87,8 +87,10 @@ class Snapshot:
     commit: str = "unknown"
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Only those that the settings expose, by dotted name."""
-    paths_without_defaults: Mapping[tuple[str, str | None], str] = field(default_factory=dict)
-    """By a dataset's name and path, that path with placeholders where a default stood."""
+    entries_without_defaults: Mapping[str, DatasetSpec] = field(default_factory=dict)
+    """The datasets whose place a run can change, with placeholders where a default stood."""
+    writing_pipelines: Mapping[str, str] = field(default_factory=dict)
+    """For each dataset that any of the project's pipelines writes, one of those."""
     credentials: frozenset[str] = frozenset()
     """The names that any catalog entry uses, also outside the pipeline."""
     hooks: Mapping[str, bool] = field(default_factory=dict)
@@ -110,3 +112,8 @@ class Snapshot:
     outer_conf_source: str | None = None
     """The configuration's folder, if it is on this machine but outside the project."""
     image: ImageFaults = ImageFaults()
+
+    def without_defaults(self, dataset: DatasetSpec) -> DatasetSpec:
+        """The dataset as any run may have it. A file that belongs to an entry stays as it is."""
+        is_entry = self.graph.datasets.get(dataset.name) == dataset
+        return self.entries_without_defaults.get(dataset.name, dataset) if is_entry else dataset

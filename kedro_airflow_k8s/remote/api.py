@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from urllib.parse import quote
 
+from kedro_airflow_k8s.contract.dates import Dates
 from kedro_airflow_k8s.contract.names import GENERATOR_TAG
 from kedro_airflow_k8s.remote.records import (
     Connection,
@@ -19,8 +20,10 @@ from kedro_airflow_k8s.remote.records import (
 )
 from kedro_airflow_k8s.remote.transport import PAGE, Refused, Transport
 
+Span = tuple[datetime, datetime]
 EVERY = "~"
 """Stands for every DAG, or every run."""
+_DETAILS = ("doc_md", "timezone", "start_date", "end_date")
 
 
 @contextmanager
@@ -64,7 +67,7 @@ class AirflowApi:
             fields = self.http.call("GET", _path("dags", dag_id), to=to)
             with ignoring(404):
                 details = self.http.call("GET", _path("dags", dag_id, "details"), to=to)
-                fields["doc_md"] = details.get("doc_md")
+                fields |= {key: details.get(key) for key in _DETAILS}
             return Dag.read(fields)
         return None
 
@@ -89,9 +92,9 @@ class AirflowApi:
             return Connection(fields["conn_type"] or "", fields.get("extra") or "")
         return None
 
-    def unpause(self, dag_id: str) -> None:
-        to = f"unpause the DAG '{dag_id}'"
-        self.http.call("PATCH", _path("dags", dag_id), to=to, body={"is_paused": False})
+    def set_paused(self, dag_id: str, is_paused: bool) -> None:
+        to = f"{'pause' if is_paused else 'unpause'} the DAG '{dag_id}'"
+        self.http.call("PATCH", _path("dags", dag_id), to=to, body={"is_paused": is_paused})
 
     def request_parse(self, dag: Dag) -> None:
         # 409: a request is pending. 403 and 404: the regular scan will have to do.
@@ -110,9 +113,9 @@ class AirflowApi:
             return TaskGraph(self.http.call("GET", _path("dags", dag_id, "tasks"), to=to)["tasks"])
         return TaskGraph([])
 
-    def trigger(self, dag_id: str, run_id: str, logical_date: datetime, conf: Fields) -> Run:
+    def trigger(self, dag_id: str, run_id: str, dates: Dates, conf: Fields) -> Run:
         """Start a run. It is safe to repeat: Airflow answers 409 to a run id that it has."""
-        body = {"dag_run_id": run_id, "logical_date": logical_date.isoformat(), "conf": conf}
+        body = {"dag_run_id": run_id, "conf": conf} | {k: v.isoformat() for k, v in dates.items()}
         to = f"start a run of '{dag_id}'"
         return Run.read(self.http.call("POST", _path("dags", dag_id, "dagRuns"), to=to, body=body))
 
@@ -122,10 +125,26 @@ class AirflowApi:
             return Run.read(self.http.call("GET", path, to=f"read the run '{run_id}'"))
         return None
 
-    def runs(self, dag_id: str, states: Iterable[str] = ()) -> Iterator[Run]:
-        """The DAG's runs, newest first."""
-        due = "run_after" if self.http.major == 3 else "execution_date"
+    def backfill(self, dag_id: str, span: Span, rerun: bool, at_once: int | None) -> None:
+        """Only on Airflow 3. It answers 409 while the DAG has another backfill."""
+        body = {
+            "dag_id": dag_id,
+            "from_date": span[0].isoformat(),
+            "to_date": span[1].isoformat(),
+            "reprocess_behavior": "completed" if rerun else "failed",
+            **({"max_active_runs": at_once} if at_once else {}),
+        }
+        self.http.call("POST", "/backfills", to=f"backfill '{dag_id}'", body=body, repeatable=False)
+
+    def runs(
+        self, dag_id: str, states: Iterable[str] = (), between: Span | None = None
+    ) -> Iterator[Run]:
+        """The DAG's runs, newest first. `between` limits their logical dates."""
+        is_3 = self.http.major == 3
+        due, date = ("run_after", "logical_date") if is_3 else ("execution_date",) * 2
         query = {"order_by": f"-{due}", "state": list(states)}
+        if between:
+            query |= {f"{date}_gte": between[0].isoformat(), f"{date}_lte": between[1].isoformat()}
         path = _path("dags", dag_id, "dagRuns")
         return map(Run.read, self.http.pages(path, "dag_runs", to="list runs", query=query))
 
@@ -172,6 +191,13 @@ class AirflowApi:
             return self.http.call("GET", path + _path("xcomEntries", key), to=to, query=query)[
                 "value"
             ]
+        return None
+
+    def variable(self, key: str) -> str | None:
+        """None if there is none, or if the login may not read it."""
+        with ignoring(403, 404):
+            fields = self.http.call("GET", _path("variables", key), to=f"read the Variable {key}")
+            return str(fields["value"])
         return None
 
     def log(self, task: TaskRun, token: str | None) -> tuple[list[str], str | None]:

@@ -11,6 +11,7 @@ from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.api import AirflowApi
+from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
 from kedro_airflow_k8s.remote.parsing import ParseWatch, broken, fault_of, hash_of
 from kedro_airflow_k8s.remote.queues import ensure_pools
 from kedro_airflow_k8s.remote.records import Dag, Fields
@@ -27,6 +28,7 @@ class Consent:
 
     unpause: bool = False
     drop_schedule: bool = False
+    replace_another: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def deploy(
             f"{refusal} {shown} may be someone else's, and is left as it is. Use another "
             "--dag-name, or replace it with `upload-pipeline`."
         )
+    if not consent.replace_another:
+        refuse_to_replace_another(replaced, file.source, target)
     if not consent.drop_schedule:
         _refuse_to_drop_schedule(header, before, replaced)
     if before and before.paused and not consent.unpause:
@@ -137,7 +141,7 @@ def unpause(api: AirflowApi, dag: Dag, consent: Consent, report: Report) -> None
     if dag.paused:
         if not consent.unpause:
             _refuse_to_start_backlog(api, dag.dag_id, scheduled=dag.schedule is not None)
-        api.unpause(dag.dag_id)
+        api.set_paused(dag.dag_id, False)
         report(f"Unpaused the DAG '{dag.dag_id}'.")
 
 

@@ -1,6 +1,7 @@
 """One run of a compiled pipeline on Airflow, driven from Python."""
 
 import builtins
+import datetime
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,12 +9,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
+from kedro_airflow_k8s.contract.names import CONF_LOAD_VERSIONS, DEFAULT_PIPELINE, is_of_release_one
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.remote import deployment, job_options, retrying, runs
+from kedro_airflow_k8s.remote import calendar, deployment, job_options, retrying, runs
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.connection import AirflowConnection
 from kedro_airflow_k8s.remote.logs import Failure, LogReader, failed_tasks, read_failure
+from kedro_airflow_k8s.remote.parsing import hash_of
 from kedro_airflow_k8s.remote.queues import ensure_pools_of
 from kedro_airflow_k8s.remote.records import Run, TaskRun
 from kedro_airflow_k8s.remote.transport import Unavailable, poll
@@ -56,6 +58,8 @@ class PipelineJob:
         pipeline_root: This run's store, in place of `storage.url`.
         enable_caching: Turns savepoints on or off for this run.
         to_outputs: Run only what these datasets need.
+        date: The day to run for, which becomes the run's `ds`; by default today.
+        load_versions: For versioned datasets by name, the version to load.
         connection: By default, that of the Kedro project in the current folder.
         report: Takes each notice; by default they are logged.
     """
@@ -72,6 +76,8 @@ class PipelineJob:
         pipeline_root: str | None = None,
         enable_caching: bool | None = None,
         to_outputs: Sequence[str] | None = None,
+        date: datetime.date | str | None = None,
+        load_versions: Mapping[str, str] | None = None,
         connection: AirflowConnection | None = None,
         report: Callable[[str], None] = _log.warning,
     ) -> None:
@@ -92,8 +98,9 @@ class PipelineJob:
             else job_options.checked_job_id(job_id)
         )
         self._conf = job_options.run_conf(
-            parameter_values, labels, pipeline_root, enable_caching, to_outputs
+            parameter_values, labels, pipeline_root, enable_caching, to_outputs, load_versions
         )
+        self._day = None if date is None else job_options.checked_day(date)
         self._connection = connection
         self._report = report
         self._run: Run | None = None
@@ -131,6 +138,7 @@ class PipelineJob:
         *,
         unpause: bool = False,
         drop_schedule: bool = False,
+        force: bool = False,
         parse_timeout: float = deployment.PARSE_TIMEOUT,
     ) -> None:
         """Upload the DAG if it is a file, start the run and, with `sync`, wait for it.
@@ -138,11 +146,12 @@ class PipelineJob:
         Args:
             unpause: Unpause the DAG even though that starts its schedule or its earlier runs.
             drop_schedule: Replace a DAG that has a schedule with one that has none.
+            force: Replace the DAG file of another pipeline or project.
             parse_timeout: Seconds that Airflow may take to load the uploaded file.
         """
         if self._run:
             raise PluginError(f"The job '{self.job_id}' has run already. Make a new job.")
-        api, consent = self._api, deployment.Consent(unpause, drop_schedule)
+        api, consent = self._api, deployment.Consent(unpause, drop_schedule, force)
         # A login that has only some DAGs is refused until Airflow has loaded this one.
         with ignoring(403):
             if api.run(self.dag_id, self.job_id):
@@ -161,11 +170,19 @@ class PipelineJob:
                 "A DAG file must be uploaded, and Airflow's DAG folder is not known. Set `output` "
                 "in airflow-k8s.yaml, or the connection's dag_folder."
             )
+        dates = calendar.dates_of_day(api, dag, self._day) if self._day else None
+        if CONF_LOAD_VERSIONS in self._conf and is_of_release_one(hash_of(dag) or ""):
+            raise PluginError(
+                f"The DAG '{self.dag_id}' is of release 1.0, and would load the latest versions. "
+                "Deploy it again."
+            )
         deployment.unpause(api, dag, consent, self._report)
         if others := [run.run_id for run in api.runs(self.dag_id, ["running"])]:
             self._report(f"Still running: {some(others)}. This run may have to wait its turn.")
+        # A sensor looks for the other DAG's run at this one's logical date.
+        exact = bool(dates) and api.task_graph(self.dag_id).has_sensors
         self._run = runs.start(
-            api, self.dag_id, self.job_id, self.display_name, self._conf, self._report
+            api, self.dag_id, self.job_id, self.display_name, self._conf, self._report, dates, exact
         )
         if sync:
             self.wait()

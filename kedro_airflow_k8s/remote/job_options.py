@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -42,12 +42,22 @@ def checked_job_id(job_id: str) -> str:
     return job_id
 
 
+def checked_day(given: date | str) -> date:
+    if type(given) is date:
+        return given
+    try:
+        return date.fromisoformat(str(given))
+    except ValueError:
+        raise PluginError(f"date must be a day such as 2024-03-01, not {given!r}.") from None
+
+
 def run_conf(
     parameter_values: Mapping[str, object] | None,
     labels: Mapping[str, str] | None,
     pipeline_root: str | None,
     enable_caching: bool | None,
     to_outputs: Sequence[str] | None,
+    load_versions: Mapping[str, str] | None = None,
 ) -> dict[str, object]:
     if not isinstance(enable_caching, bool | None):
         raise PluginError(f"enable_caching must be True, False or None, not {enable_caching!r}.")
@@ -60,6 +70,7 @@ def run_conf(
         else None,
         names.CONF_CACHE: enable_caching,
         names.CONF_TO_OUTPUTS: outputs or None,
+        names.CONF_LOAD_VERSIONS: _versions(load_versions) if load_versions else None,
     }
     return {key: value for key, value in options.items() if value is not None}
 
@@ -85,6 +96,14 @@ def _parameters(values: Mapping[str, object]) -> dict[str, object]:
                 "Use text, finite numbers, booleans, lists and mappings."
             ) from None
     return copied
+
+
+def _versions(given: Mapping[str, str]) -> dict[str, str]:
+    if not (
+        isinstance(given, Mapping) and all(isinstance(t, str) for t in (*given, *given.values()))
+    ):
+        raise PluginError("load_versions must map datasets' names to their versions, as text.")
+    return dict(given)
 
 
 def _labels(labels: Mapping[str, str]) -> dict[str, str]:

@@ -10,7 +10,13 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, AliasPath, Field, TypeAdapter
 
-from kedro_airflow_k8s.contract.names import CONF_JOB, CONF_PARAMS, CONF_PREFIX, NODES_HEADING
+from kedro_airflow_k8s.contract.names import (
+    CONF_JOB,
+    CONF_PARAMS,
+    CONF_PREFIX,
+    NODES_HEADING,
+    SENSOR_OPERATOR,
+)
 
 Fields = dict[str, Any]
 R = TypeVar("R", bound="_Record")
@@ -18,6 +24,7 @@ R = TypeVar("R", bound="_Record")
 FAILED_STATES = ("failed", "upstream_failed")
 _FINISHED_STATES = ("success", "skipped", "removed", *FAILED_STATES)
 _INTERVAL = [AliasPath("schedule_interval", key) for key in ("value", "__type")]
+_NEXT_DUE = ("next_dagrun_run_after", "next_dagrun_create_after")
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -51,6 +58,17 @@ class Dag(_Record):
     file_token: str = ""
     parsed_at: Annotated[datetime | None, _from("last_parsed_time")] = None
     doc: Annotated[str, _from("doc_md")] = ""
+    timezone: str = "UTC"
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    next_date: Annotated[datetime | None, _from("next_dagrun_data_interval_start")] = None
+    next_interval_end: Annotated[datetime | None, _from("next_dagrun_data_interval_end")] = None
+    next_due: Annotated[datetime | None, _from(*_NEXT_DUE)] = None
+
+    @property
+    def zone(self) -> str:
+        """Airflow 2 writes `Timezone('UTC')`."""
+        return self.timezone.removeprefix("Timezone('").removesuffix("')")
 
     @property
     def usable(self) -> bool:
@@ -72,12 +90,14 @@ class TaskGraph:
         self.pools: dict[str, int] = {}
         """The most slots that one task takes, for each pool but Airflow's default."""
         self.tasks: set[str] = set()
+        self.has_sensors = False
         self.nodes: dict[str, list[str]] = {}
         """The Kedro nodes of each fused task."""
         self.children: dict[str, list[str]] = defaultdict(list)
         self.parents: dict[str, list[str]] = defaultdict(list)
         for task in tasks:
             self.tasks.add(task["task_id"])
+            self.has_sensors |= task.get("operator_name") == SENSOR_OPERATOR
             if (doc := task.get("doc_md") or "").startswith(NODES_HEADING):
                 self.nodes[task["task_id"]] = re.findall(r"(?m)^- `(.*)`$", doc)
             for child in task.get("downstream_task_ids") or ():
@@ -104,6 +124,8 @@ class Run(_Record):
     run_id: Annotated[str, _from("dag_run_id")]
     state: str
     conf: Fields = field(default_factory=dict)
+    kind: Annotated[str, _from("run_type")] = ""
+    logical_date: datetime | None = None
     due: Annotated[datetime | None, _from("run_after", "logical_date")] = None
     started: Annotated[datetime | None, _from("start_date")] = None
     ended: Annotated[datetime | None, _from("end_date")] = None

@@ -1,6 +1,9 @@
 """Chooses the tasks of a retry, and clears them."""
 
+import json
 from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
 
 from kedro_airflow_k8s.contract.names import (
     CHECK_TASK,
@@ -8,8 +11,11 @@ from kedro_airflow_k8s.contract.names import (
     DELETE_CLUSTER,
     FINISHED_XCOM,
     IDLE_TASKS_XCOM,
+    TURN_XCOM,
+    WAIT_FOR_TURN,
     not_among,
 )
+from kedro_airflow_k8s.contract.turns import turns_variable
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.record.events import events_in
 from kedro_airflow_k8s.remote import deployment
@@ -38,10 +44,12 @@ def tasks_to_retry(api: AirflowApi, run: Run, redo: Collection[str] = ()) -> set
     # Skipped tasks too: cancelling leaves them, and Airflow's `only_failed` would miss them.
     again = {task for task, state in states.items() if state not in ("success", "removed")}
     stale = {*redo, *_incomplete(api, run, graph, tasks)}
-    if stale and CHECK_TASK in states and api.xcom(run, CHECK_TASK, IDLE_TASKS_XCOM) is not None:
+    if stale and CHECK_TASK in states and _was_checked(api, run):
         # It has decided which nodes run, and must decide again.
         stale.add(CHECK_TASK)
     again |= stale | graph.below(stale)
+    if again.intersection(graph.children[WAIT_FOR_TURN]):
+        again |= {WAIT_FOR_TURN, *_overwritten(api, run, graph, again)}
     if not again:
         raise PluginError(f"Every task of '{run.run_id}' succeeded, so there is none to retry.")
     needs_cluster = again.intersection(graph.children[CREATE_CLUSTER]) - {DELETE_CLUSTER}
@@ -57,6 +65,37 @@ def run_again(api: AirflowApi, run: Run, tasks: set[str], unpause: bool, report:
     dag = deployment.usable_dag(api, run.dag_id)
     deployment.unpause(api, dag, deployment.Consent(unpause), report)
     api.clear(run, tasks)
+
+
+def _was_checked(api: AirflowApi, run: Run) -> bool:
+    return api.xcom(run, CHECK_TASK, IDLE_TASKS_XCOM) is not None
+
+
+def _overwritten(api: AirflowApi, run: Run, graph: TaskGraph, again: set[str]) -> set[str]:
+    """The tasks that must write again what another run has replaced, and all that follow them."""
+    ticket, turns = api.xcom(run, WAIT_FOR_TURN, TURN_XCOM), None
+    with suppress(KeyError, ValueError):
+        turns = json.loads(api.variable(turns_variable(run.dag_id)) or "")["turns"]
+
+    @cache
+    def is_current(writer: str, name: str, key: str, own: str) -> bool:
+        if writer == CHECK_TASK and not _was_checked(api, run):
+            return True
+        noted = api.xcom(run, writer, TURN_XCOM)
+        # If this login may not read the Variable, the reader fails, and the next retry knows.
+        latest = own if turns is None else turns.get(key, {}).get("id")
+        return not isinstance(noted, dict) or noted.get(name) == latest
+
+    found: set[str] = set()
+    while stale := {
+        writer
+        for name, turn in (ticket.items() if isinstance(ticket, dict) else ())
+        for reader in turn["users"].keys() & (again | found)
+        for writer in set(turn["users"][reader]) - again - found
+        if not is_current(writer, name, turn["key"], turn["id"])
+    }:
+        found |= stale | graph.below(stale)
+    return found
 
 
 def _incomplete(api: AirflowApi, run: Run, graph: TaskGraph, tasks: list[TaskRun]) -> set[str]:

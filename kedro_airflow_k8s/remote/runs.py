@@ -1,11 +1,14 @@
 """Finds, starts and cancels runs."""
 
 import heapq
+import random
 import uuid
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from math import inf
 
-from kedro_airflow_k8s.contract.names import CONF_JOB
+from kedro_airflow_k8s.contract.dates import Dates, encode_dates
+from kedro_airflow_k8s.contract.names import CONF_DATES, CONF_JOB
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.deployment import no_such_dag
@@ -57,18 +60,35 @@ def id_is_taken(dag_id: str, run_id: str) -> PluginError:
 
 
 def start(
-    api: AirflowApi, dag_id: str, run_id: str, display_name: str, conf: Fields, report: Report
+    api: AirflowApi,
+    dag_id: str,
+    run_id: str,
+    display_name: str,
+    conf: Fields,
+    report: Report,
+    dates: Dates | None = None,
+    exact: bool = False,
 ) -> Run:
-    """Start the run exactly once, even when Airflow's answer is lost."""
+    """Start the run exactly once, even when Airflow's answer is lost.
+
+    A DAG has one run for each logical date. So unless `dates` must be `exact`, the run gets one a
+    moment later, and its conf has the true ones.
+    """
     request = uuid.uuid4().hex
     job = {"format": JOB_FORMAT, "display_name": display_name, "request": request}
-    job |= conf.get(CONF_JOB, {})
+    conf = {**conf, CONF_JOB: job | conf.get(CONF_JOB, {})}
+    if dates and not exact:
+        conf[CONF_DATES] = encode_dates(dates)
 
     def trigger() -> Run | None:
+        # The scheduler orders waiting tasks by logical date, and leaves runs that have none
+        # unordered. It also holds back a run whose date lies ahead of its own clock.
+        given = {"logical_date": api.http.now(), **(dates or {})}
+        if dates and not exact:
+            later = dates["logical_date"] + timedelta(microseconds=random.randint(1, 999_999))
+            given["logical_date"] = min(later, api.http.now())
         try:
-            # The scheduler orders waiting tasks by logical date, and leaves runs that have none
-            # unordered. It also holds back a run whose date lies ahead of its own clock.
-            return api.trigger(dag_id, run_id, api.http.now(), {**conf, CONF_JOB: job})
+            return api.trigger(dag_id, run_id, given, conf)
         except Refused as refusal:
             if refusal.status != 409:
                 raise
@@ -76,6 +96,12 @@ def start(
         if run and run.job.get("request") != request:
             raise id_is_taken(dag_id, run_id)
         # With no such run, another one had the same logical date.
+        if exact and not run:
+            day = f"{given['logical_date']:%Y-%m-%d}"
+            raise PluginError(
+                f"The DAG '{dag_id}' has a run for {day} already. To repeat it, use `kedro "
+                f"airflow-k8s backfill --from {day} --to {day} --rerun`."
+            )
         return run
 
     for run in poll(trigger, LONGEST_OUTAGE, report):

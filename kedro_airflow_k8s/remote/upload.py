@@ -30,6 +30,12 @@ def read_file(url: str) -> bytes | None:
         return urls.read_file(url)
 
 
+def delete_file(url: str) -> None:
+    with explaining("deleted", url):
+        fs, path = url_to_fs(url)
+        fs.rm_file(path)
+
+
 def names_in(folder: str) -> set[str]:
     """The names of the files and folders in a folder. There are none if it cannot be listed."""
     with suppress(PluginError), explaining("listed", folder):

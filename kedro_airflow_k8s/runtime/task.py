@@ -162,7 +162,8 @@ class _NodeRunner:
             )
             with session:
                 runner = make_runner(task.runner, payload.run.key, registry.in_order, self._done)
-                run_session(session, registry.names, self._to_run, payload.project.tags, runner)
+                tags, versions = payload.project.tags, payload.run.load_versions
+                run_session(session, registry.names, self._to_run, tags, runner, versions)
         except SystemExit as exit:
             # Airflow's `skip_on_exit_code` gives other statuses a meaning.
             if isinstance(exit, Stopped) or exit.code not in (0, None):

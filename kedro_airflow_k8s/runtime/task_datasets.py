@@ -79,7 +79,7 @@ class TaskDatasets:
                 self._versions[base_name(name)] = save_version(self._catalog, name)
         self._versions |= self._earlier.versions
         # Kedro would load the latest version, which may be that of a run beside this one.
-        for name in self._readers:
+        for name in self._readers.keys() - self._context.payload.run.load_versions.keys():
             if self.specs[name].versioned and base_name(name) in self._versions:
                 pin_version(self._catalog, name, self._versions[base_name(name)])
         before_every_save(self._before_save)
@@ -132,7 +132,8 @@ class TaskDatasets:
         """What the run's record says of a dataset that a node has just loaded or saved."""
         if not (spec := self.specs.get(name)) or spec.place == "memory":
             return {}
-        version = self._versions.get(base_name(name))
+        pinned = self._context.payload.run.load_versions.get(name) if loaded else None
+        version = pinned or self._versions.get(base_name(name))
         if spec.versioned and loaded and not version:
             with suppress(DatasetError):
                 version = load_version(self._catalog, name)
@@ -193,6 +194,8 @@ class TaskDatasets:
         """Point the catalog at what another task wrote. Returns whether that is there."""
         if dataset.place == "memory":
             return has_value(self._hand_off(dataset.name).folder)
+        if dataset.versioned and dataset.name in self._context.payload.run.load_versions:
+            return True
         if dataset.versioned:
             store, name = self._context.optional_store, read.written_as or dataset.name
             if version := store and store.recorded_version(base_name(name)):

@@ -15,7 +15,7 @@ from kedro.pipeline import Pipeline
 
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.contract.payload import CheckSpec
-from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.inspection import file_checksum
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.kedro_api.sessions import run_session
@@ -91,7 +91,8 @@ def _in_a_session(own: SavepointContext, action: Callable[[], None]) -> None:
         session = open_session(own.task, [Hooks()])
         stack.enter_context(session)
         try:
-            run_session(session, own.registry.names, [], own.payload.project.tags)
+            tags, versions = own.payload.project.tags, own.payload.run.load_versions
+            run_session(session, own.registry.names, [], tags, load_versions=versions)
         except ValueError:
             own.registry.refuse_missing_nodes([])
             raise
@@ -110,6 +111,13 @@ def _decide(context: SavepointContext, check: CheckSpec, events: TaskEvents) -> 
         context.records.write_code(run.code)
     files, versions = TaskFiles(context.task), dict[str, str]()
     if run.cache:
+        if pinned := {*map(base_name, run.load_versions)} & {
+            *map(base_name, pipeline.all_outputs())
+        }:
+            raise PluginError(
+                f"The run both writes {some(pinned)} and loads an earlier version, so savepoints "
+                "would take one for the other. Run it with --no-cache."
+            )
         fingerprints = with_upstream_nodes(origins, _survey(context, check, pipeline, origins))
         work, versions = _find_and_restore(context, origins, fingerprints, files)
         for node in origins:

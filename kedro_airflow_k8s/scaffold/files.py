@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
+from kedro_airflow_k8s.compiler import legal_id
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.config.schema import schema_text
 from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
@@ -28,6 +29,8 @@ from kedro_airflow_k8s.scaffold.survey import Survey
 # Kedro and its plugins choose their files by how the name starts.
 SCHEMA_FILE = "schema.airflow-k8s.json"
 
+_STAGES = (("staging", "stage"), ("production", "prod"))  # each with its other usual name
+
 Files = dict[Path, str]
 
 
@@ -43,6 +46,7 @@ def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
         "init_settings.yaml",
         schema=SCHEMA_FILE,
         survey=survey,
+        dag_id=legal_id(survey.name)[:150],
         host=choices.host,
         output=choices.output,
         image=choices.image or survey.image,
@@ -100,12 +104,17 @@ def docker_files(
 def workflow_files(
     project: Project, survey: Survey, plugin: PluginSource, stores: Sequence[str]
 ) -> Files:
-    folder = project.path / ".github" / "workflows"
+    """The workflows, and a settings file for each environment that they deploy and that is new."""
+    folder, conf = project.path / ".github" / "workflows", Path(project.conf_source)
+    stages = [next((n for n in names if (conf / n).is_dir()), names[0]) for names in _STAGES]
+    given = {"plugin": plugin, "survey": survey, "stores": stores, "stages": stages}
     return {
-        folder / name: _render(
-            "init_workflow.yml", deploys=deploys, plugin=plugin, survey=survey, stores=stores
-        )
+        folder / name: _render("init_workflow.yml", deploys=deploys, **given)
         for name, deploys in (("on-push.yml", False), ("on-merge-to-master.yml", True))
+    } | {
+        conf / env / "airflow-k8s.yaml": _render("init_stage.yaml", env=env)
+        for env in stages
+        if conf.is_dir() and not (conf / env).exists()
     }
 
 

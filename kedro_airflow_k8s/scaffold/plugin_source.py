@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -23,6 +24,23 @@ class PluginSource:
     folder: Path | None = None
     archive: str | None = None
     """The wheel or source archive in `folder`. Without one, the folder is a checkout."""
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the URL names an archive, or a revision of a repository."""
+        url = urlsplit(self.url or "")
+        return bool(self.url) and (not url.scheme.startswith("git+") or "@" in url.path)
+
+    @property
+    def commit(self) -> str | None:
+        """The commit that a checkout is at."""
+        if self.archive or not (self.folder and (self.folder / ".git").exists()):
+            return None
+        command = ["git", "-C", str(self.folder), "rev-parse", "HEAD"]
+        try:
+            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
+        except (OSError, subprocess.CalledProcessError):
+            return None
 
 
 def plugin_source(given: str | None) -> PluginSource:

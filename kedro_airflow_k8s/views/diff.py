@@ -26,6 +26,7 @@ _BOOKKEEPING = re.compile(
 _NOT_IN_FORMAT_1 = re.compile(
     r"task .*(?<!\.pod)|DAG\.(doc|.*\.(doc_md|on_failure_callback))|project\.resolvers.*"
     r"|providers.*|parameters\.form.*|mlflow|caching|slack|cluster|factory|podtemplates"
+    r"|assets|assetschedule"
     r"|volume\.(connection.*|holds_results)|pods\..*\.(template|executor|arguments\.template_spec)"
 )
 _LONGEST_VALUE = 200

@@ -1,12 +1,14 @@
 """Names persisted datasets as Airflow assets."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from kedro_airflow_k8s.contract.names import base_name, digest
+from kedro_airflow_k8s.contract.features import Assets
+from kedro_airflow_k8s.contract.names import OWN_SCHEME, base_name, digest
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
 from kedro_airflow_k8s.planning.ids import slug
-from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.planning.plan import Task
+from kedro_airflow_k8s.workflow.part import Inputs, Part
 
 # Only these are safe to name by URL: providers refuse other schemes' URIs unless they have a
 # given shape, and an HTTP URL may carry a token anywhere in it.
@@ -17,25 +19,53 @@ _MAX_LENGTH = 1400
 _LOGIN = re.compile(r"[^/]*:.*@|[^/]*@", re.DOTALL)
 
 
-def inlets(plan: Plan, task: Task) -> tuple[str, ...]:
+def inlets(inputs: Inputs, task: Task) -> tuple[str, ...]:
     written = set(map(base_name, task.outputs))
-    return _uris(plan, [name for name in task.inputs if base_name(name) not in written])
+    read = _persisted(inputs, [name for name in task.inputs if base_name(name) not in written])
+    return tuple(dict.fromkeys(asset_uris(each, inputs)[-1] for each in read))
 
 
-def outlets(plan: Plan, task: Task) -> tuple[str, ...]:
-    return _uris(plan, task.outputs)
+def outlets(inputs: Inputs, task: Task) -> tuple[str, ...]:
+    written = _persisted(inputs, task.outputs)
+    return tuple(dict.fromkeys(uri for each in written for uri in asset_uris(each, inputs)))
 
 
-def _uris(plan: Plan, names: list[str]) -> tuple[str, ...]:
-    persisted = (plan.datasets[name] for name in names if not plan.datasets[name].memory_class)
-    return tuple(dict.fromkeys(asset_uri(each, plan.snapshot.package_name) for each in persisted))
+def _persisted(inputs: Inputs, names: list[str]) -> list[DatasetSpec]:
+    datasets = map(inputs.plan.datasets.__getitem__, names)
+    return [] if inputs.settings.assets == "none" else [d for d in datasets if not d.memory_class]
 
 
-def asset_uri(dataset: DatasetSpec, package: str) -> str:
-    """A file in an object store goes by its URL, so that other DAGs can name it too."""
+def declared_assets(inputs: Inputs) -> Part:
+    """Of the assets that go by a URL, a project declares those that it writes or gives a name."""
+    plan, names, datasets = inputs.plan, {}, dict[str, str]()
+    written = plan.written
+    for dataset in plan.datasets.values():
+        name = base_name(dataset.name)
+        if name in plan.snapshot.writing_pipelines and (url := _url_of(dataset)):
+            names[url] = url
+            datasets |= {url: name} if name in written else {}
+    names |= {object_uri(unquote(k)) or k: v for k, v in inputs.settings.asset_names.items()}
+    is_used = inputs.settings.schedule_on_assets or _persisted(inputs, list(plan.datasets))
+    return Part(features=(Assets(names=names, datasets=datasets),) if is_used else ())
+
+
+def asset_uris(dataset: DatasetSpec, inputs: Inputs) -> list[str]:
+    """The dataset's assets. The project's own readers use the last.
+
+    A file in an object store goes by its URL, so that other DAGs can name it too. Two environments
+    may have the same URL, so with `assets: environment` it gets one of each.
+    """
+    snapshot, name, url = inputs.plan.snapshot, base_name(dataset.name), _url_of(dataset)
+    is_scoped = inputs.settings.assets == "environment"
+    if url and not (is_scoped and name in snapshot.writing_pipelines):
+        return [url]
+    path = "/".join(quote(part, safe="") for part in [snapshot.env] * is_scoped + [name])
+    return [*filter(None, [url]), _bounded(f"{OWN_SCHEME}{slug(snapshot.package_name)}/{path}")]
+
+
+def _url_of(dataset: DatasetSpec) -> str | None:
     known = dataset.place == "shared" and dataset.path and UNKNOWN not in dataset.path
-    uri = object_uri(str(dataset.path)) if known else None
-    return uri or _bounded(f"kedro://{slug(package)}/{quote(base_name(dataset.name), safe='')}")
+    return object_uri(str(dataset.path)) if known else None
 
 
 def object_uri(url: str) -> str | None:

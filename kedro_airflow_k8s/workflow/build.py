@@ -14,13 +14,15 @@ from kedro_airflow_k8s.contract.names import (
 )
 from kedro_airflow_k8s.contract.workflow import WORKFLOW_FORMAT, DagTask, KedroTask, Pod, Workflow
 from kedro_airflow_k8s.planning.plan import Plan, Task
+from kedro_airflow_k8s.workflow.assets import declared_assets
 from kedro_airflow_k8s.workflow.credentials import give_credentials
 from kedro_airflow_k8s.workflow.mlflow import END_MLFLOW, start_mlflow
 from kedro_airflow_k8s.workflow.parameters import parameter_form, parameter_sources
 from kedro_airflow_k8s.workflow.part import HOUSEKEEPING_RETRIES, Inputs, Part, SparkJobs
 from kedro_airflow_k8s.workflow.pods import pod_tasks, pod_templates
 from kedro_airflow_k8s.workflow.savepoints import check_savepoints, local_check
-from kedro_airflow_k8s.workflow.schedule import dag_settings, wait_for_other_dags
+from kedro_airflow_k8s.workflow.schedule import dag_settings, follow_assets, wait_for_other_dags
+from kedro_airflow_k8s.workflow.turns import turns_between_runs
 from kedro_airflow_k8s.workflow.volume import prepare_volume
 
 LOCAL_DAG = "local"
@@ -31,9 +33,11 @@ _PROCESS = "process"
 def build_workflow(inputs: Inputs, spark: SparkJobs) -> Workflow:
     plan, settings = inputs.plan, inputs.settings
     work = pod_tasks(inputs, [task for task in plan.tasks if task.kind == "default"]) | spark
+    turn, work = turns_between_runs(inputs, work)
     # A run goes through these phases in order, and then to `final`.
     phases = _in_sequence(
         wait_for_other_dags(inputs),
+        turn,
         tracking := start_mlflow(inputs),
         prepare_volume(inputs),
         check_savepoints(inputs, work, spark),
@@ -42,6 +46,7 @@ def build_workflow(inputs: Inputs, spark: SparkJobs) -> Workflow:
     # Extensions edit a pod in the order of their features, and a template must come first.
     whole = pod_templates(phases.pods.values(), settings) | parameter_form(inputs) | phases
     whole |= give_credentials(inputs) | _alerts(settings)
+    whole |= declared_assets(inputs) | follow_assets(inputs)
     # The user's own tasks come first in the file.
     tasks = {
         task.id: _with_retry_rules(whole.tasks[task.id], task, settings) for task in plan.tasks
@@ -85,7 +90,10 @@ def _in_sequence(*phases: Part) -> Part:
     whole, earlier = Part(), tuple[str, ...]()
     for part in phases:
         linked = {
-            k: t if t.upstream else replace(t, upstream=earlier) for k, t in part.tasks.items()
+            k: t
+            if part.tasks.keys() & t.upstream
+            else replace(t, upstream=tuple(dict.fromkeys((*earlier, *t.upstream))))
+            for k, t in part.tasks.items()
         }
         whole |= replace(part, tasks=linked)
         earlier = _leaves(linked) or earlier

@@ -21,7 +21,9 @@ _SCHEMAS: dict[type, Arguments] = {
 
 def parameter_sources(settings: RunConfig) -> Parameters:
     return Parameters(
-        macro_params={name: "{{ " + MACROS[name] + " }}" for name in settings.macro_params},
+        macro_params={
+            name: "{{ " + MACROS[macro] + " }}" for name, macro in settings.macros.items()
+        },
         variables_params=tuple(settings.variables_params),
         env_vars=tuple(settings.env_vars),
         exposed_params=tuple(settings.exposed_params),

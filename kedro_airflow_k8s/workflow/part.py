@@ -14,6 +14,8 @@ from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.workflow.specs import project_spec, task_specs
 
 Value = TypeVar("Value")
+A_DAY = 24 * 3600
+A_YEAR = 365 * A_DAY
 HOUSEKEEPING_RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=10)}
 
 
@@ -24,7 +26,7 @@ class Part:
     tasks: Mapping[str, DagTask] = field(default_factory=dict)
     """Those without `upstream` wait for the phase before this one."""
     clean_up: Mapping[str, DagTask] = field(default_factory=dict)
-    """Tasks that follow the pipeline's own. No later phase waits for them."""
+    """Tasks that are in no phase, as those that follow the pipeline's own. Only `final` waits."""
     pods: Mapping[str, Pod] = field(default_factory=dict)
     pools: Mapping[str, int] = field(default_factory=dict)
     form: Mapping[str, Arguments] = field(default_factory=dict)

@@ -15,11 +15,9 @@ from kedro_airflow_k8s.planning.placement_checks import sharing_a_node
 from kedro_airflow_k8s.planning.plan import Task
 from kedro_airflow_k8s.planning.queues import queue_use
 from kedro_airflow_k8s.workflow.assets import inlets, outlets
-from kedro_airflow_k8s.workflow.part import Inputs, Part, without_empty
+from kedro_airflow_k8s.workflow.part import A_DAY, A_YEAR, Inputs, Part, without_empty
 
 FOR_SPARK = " for Spark"
-_A_DAY = 24 * 3600
-_A_YEAR = 365 * _A_DAY
 
 
 def pod_tasks(
@@ -39,7 +37,7 @@ def pod_tasks(
         key = keys[task.group.placement]
         # No autoscaler can help a pod that is tied to a full node, so it must wait for its turn.
         waits = task.id in crowded and "schedule_timeout_seconds" not in part.pods[key].arguments
-        arguments = {"schedule_timeout_seconds": max(_A_DAY, inputs.settings.startup_timeout)}
+        arguments = {"schedule_timeout_seconds": max(A_DAY, inputs.settings.startup_timeout)}
         made[task.id] = kedro_task(inputs, task, operator, arguments if waits else {}, key)
     return part | Part(made)
 
@@ -59,8 +57,8 @@ def kedro_task(
         arguments=arguments,
         pod=pod,
         spec=inputs.specs[task.id],
-        inlets=inlets(inputs.plan, task),
-        outlets=outlets(inputs.plan, task),
+        inlets=inlets(inputs, task),
+        outlets=outlets(inputs, task),
         seeds_volume=task.id in inputs.plan.volume.seeders,
     )
 
@@ -114,7 +112,7 @@ def make_pod(placement: Placement, settings: RunConfig) -> Pod:
         "kubernetes_conn_id": settings.kubernetes_conn_id,
         "startup_timeout_seconds": settings.startup_timeout,
         # Kueue holds a pod back unscheduled. The start-up timeout begins once it is on a node.
-        "schedule_timeout_seconds": kueue and _A_YEAR,
+        "schedule_timeout_seconds": kueue and A_YEAR,
         # The default of 5 s doubles the time of a small task.
         "startup_check_interval_seconds": 1,
         # The pod's spec holds the values of Airflow Variables.

@@ -11,6 +11,7 @@ from kedro_airflow_k8s.contract.names import (
     CONF_CACHE,
     CONF_TO_OUTPUTS,
     DEFAULT_PROFILE,
+    WAIT_FOR_TURN,
     digest,
 )
 from kedro_airflow_k8s.contract.payload import CheckedTask, CheckSpec
@@ -48,6 +49,7 @@ def check_savepoints(inputs: Inputs, work: Part, spark: SparkJobs) -> Part:
     )
     check = KedroTask(
         "CheckSavepointsOperator",
+        (WAIT_FOR_TURN,) if any(WAIT_FOR_TURN in t.upstream for t in work.tasks.values()) else (),
         group=None,
         # The operator reads the pod's answer after the pod has ended.
         arguments={"deferrable": False},

@@ -3,27 +3,29 @@
 from datetime import timedelta
 from urllib.parse import unquote
 
+from kedro_airflow_k8s.contract.features import AssetSchedule
 from kedro_airflow_k8s.contract.names import (
     COMMIT_TAG,
     GENERATOR_TAG,
     SENSOR_OPERATOR,
+    START_OTHER_DAYS,
     base_name,
     digest,
 )
 from kedro_airflow_k8s.contract.version import __version__
 from kedro_airflow_k8s.contract.workflow import Arguments, DagSettings, DagTask
 from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.planning.data import outlives_the_run
 from kedro_airflow_k8s.planning.ids import slug
-from kedro_airflow_k8s.planning.plan import Plan
-from kedro_airflow_k8s.workflow.assets import asset_uri, object_uri
-from kedro_airflow_k8s.workflow.part import Inputs, Part, without_empty
+from kedro_airflow_k8s.workflow.assets import asset_uris, object_uri
+from kedro_airflow_k8s.workflow.part import HOUSEKEEPING_RETRIES, Inputs, Part, without_empty
 
 _MAX_TAG_LENGTH = 100
 
 
 def dag_settings(inputs: Inputs, scheduled: bool = True) -> DagSettings:
     dag_id, snapshot, settings = inputs.dag_id, inputs.plan.snapshot, inputs.settings
-    triggers = settings.schedule_on_assets if scheduled else []
     tags = [
         f"{COMMIT_TAG}:{snapshot.commit}",
         f"{GENERATOR_TAG}:{__version__}",
@@ -32,7 +34,7 @@ def dag_settings(inputs: Inputs, scheduled: bool = True) -> DagSettings:
     given: Arguments = settings.dag_args
     return DagSettings(
         dag_id=dag_id,
-        schedule=tuple(_trigger_uri(n, inputs.plan) for n in triggers) or settings.cron_expression,
+        schedule=(_triggers(inputs) if scheduled else ()) or settings.cron_expression,
         timezone=settings.timezone,
         start_date=str(settings.start_date),
         end_date=f"{settings.end_date} 23:59" if settings.end_date else None,
@@ -46,29 +48,55 @@ def dag_settings(inputs: Inputs, scheduled: bool = True) -> DagSettings:
     )
 
 
-def _trigger_uri(name: str, plan: Plan) -> str:
-    package = plan.snapshot.package_name
+def follow_assets(inputs: Inputs) -> Part:
+    """What gives a run the dates of its assets' event, and a run to each other event's dates."""
+    if not (uris := _triggers(inputs)):
+        return Part()
+    start = DagTask("StartOtherDaysOperator", arguments=HOUSEKEEPING_RETRIES)
+    is_dated = any(not m.startswith(("prev_", "run_id")) for m in inputs.settings.macros.values())
+    tasks = {START_OTHER_DAYS: start} if is_dated else {}
+    return Part(clean_up=tasks, features=(AssetSchedule(uris=uris),))
+
+
+def _triggers(inputs: Inputs) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_trigger_uri(n, inputs) for n in inputs.settings.schedule_on_assets))
+
+
+def _trigger_uri(name: str, inputs: Inputs) -> str:
+    plan = inputs.plan
+    persisted = [each for each in plan.datasets.values() if each.place != "memory"]
+    written, pipeline = plan.written, plan.snapshot.pipeline
     if "://" in name:
         uri = object_uri(unquote(name)) or name
-        outputs = (plan.datasets[output] for task in plan.tasks for output in task.outputs)
-        if any(each.place != "memory" and asset_uri(each, package) == uri for each in outputs):
+        dataset = next((each for each in persisted if uri in asset_uris(each, inputs)), None)
+        if dataset and base_name(dataset.name) in written:
             raise PluginError(
-                f"run_config.schedule_on_assets: the pipeline '{plan.snapshot.pipeline}' writes "
-                f"{uri} itself, so each run would start another. Remove it."
+                f"run_config.schedule_on_assets: the pipeline '{pipeline}' writes {uri} itself, so "
+                "each run would start another. Remove it."
             )
-        return uri
-    written = plan.written
-    inputs = {
-        base_name(dataset.name): dataset
-        for dataset in plan.datasets.values()
-        if dataset.place != "memory" and base_name(dataset.name) not in written
-    }
-    if base_name(name) not in inputs:
+    else:
+        read = {base_name(d.name): d for d in persisted if base_name(d.name) not in written}
+        if not (dataset := read.get(base_name(name))):
+            raise PluginError(
+                f"run_config.schedule_on_assets: '{name}' is neither a URI nor a persisted input "
+                f"of the pipeline '{pipeline}'. {suggest(name, read)}"
+            )
+        uri = asset_uris(dataset, inputs)[-1]
+    if dataset:
+        _refuse_a_file_of_one_run(dataset, inputs)
+    return uri
+
+
+def _refuse_a_file_of_one_run(dataset: DatasetSpec, inputs: Inputs) -> None:
+    writer = inputs.plan.snapshot.writing_pipelines.get(base_name(dataset.name))
+    readers = (task for task in inputs.plan.tasks if dataset.name in task.inputs)
+    if writer and not all(outlives_the_run(dataset, task, inputs.settings) for task in readers):
         raise PluginError(
-            f"run_config.schedule_on_assets: '{name}' is neither a URI nor a persisted input of "
-            f"the pipeline '{plan.snapshot.pipeline}'. {suggest(name, inputs)}"
+            f"run_config.schedule_on_assets: '{dataset.name}' is the local file {dataset.path}. "
+            f"Each run of the pipeline '{writer}' writes its own, which this DAG cannot read. "
+            "Point its catalog entry at shared storage, such as s3://, or give both DAGs one "
+            "`volume.existing_claim`."
         )
-    return asset_uri(inputs[base_name(name)], package)
 
 
 def wait_for_other_dags(inputs: Inputs) -> Part:
