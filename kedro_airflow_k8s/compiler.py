@@ -17,7 +17,7 @@ from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.planning.placement_checks import unknown_tags
 from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.planner import make_plan
-from kedro_airflow_k8s.planning.schedule_checks import schedule_faults
+from kedro_airflow_k8s.planning.schedule_checks import check_schedule
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image_configuration import (
     credentials_not_in_image,
@@ -65,7 +65,7 @@ class Compiler:
         own = {"env": env, "pipeline": "" if pipeline == DEFAULT_PIPELINE else pipeline}
         # An empty value takes its separator with it.
         filled = re.sub(r"([-_.]?)\{(\w+)\}", lambda m: own[m[2]] and m[1] + own[m[2]], name)
-        return _named(config, legal_id(filled))
+        return _named(config, _legal_id(filled))
 
     def plan(self, pipeline: str, config: PluginConfig, on_cluster: bool = True) -> Plan:
         settings = config.run_config
@@ -87,7 +87,7 @@ class Compiler:
                 credentials_not_in_image(project, snapshot.graph),
             )
             snapshot = replace(snapshot, image=faults)
-        if settings.volume.disabled or (on_cluster and self.project.run_parameters("catalog")):
+        if settings.volume.disabled or (on_cluster and self.project.has_run_parameters):
             entries = self.project.entries_without_defaults(snapshot.graph)
             snapshot = replace(snapshot, entries_without_defaults=entries)
         return make_plan(snapshot, settings, on_cluster, backend_of(config).check)
@@ -113,7 +113,7 @@ class Compiler:
             config = self._checked_config(name, flags)
             own_id = dag_id(config)
             if name != DEFAULT_PIPELINE and own_id == dag_id(self.config(DEFAULT_PIPELINE, flags)):
-                own_id = legal_id(f"{own_id}-{name}")
+                own_id = _legal_id(f"{own_id}-{name}")
             if twin := compiled.get(own_id):
                 raise PluginError(
                     f"The pipelines {some([name, twin.plan.snapshot.pipeline])} would both be the "
@@ -135,8 +135,10 @@ class Compiler:
     def _compile(self, pipeline: str, config: PluginConfig) -> Compiled:
         own_id = dag_id(config)
         plan, settings, shipped = self.plan(pipeline, config), config.run_config, None
-        faults = schedule_faults(settings, self._required_parameters)
-        raise_together(f"The pipeline '{pipeline}' cannot be scheduled", list(faults))
+        found = list(check_schedule(settings, self.project.required_parameters))
+        faults = [each.message for each in found if each.fatal]
+        raise_together(f"The pipeline '{pipeline}' cannot be scheduled", faults)
+        plan = replace(plan, warnings=(*plan.warnings, *(each.message for each in found)))
         files = CodeFiles(self.project, plan.snapshot.graph)
         if settings.code.ship:
             shipped = ship(files, settings.code.ignore_requirements)
@@ -146,10 +148,6 @@ class Compiler:
             with reading_code():
                 code = files.digest(must_match=settings.image_check == "fail")
         return replace(compile_plan(plan, config, own_id, self.project, code), code=shipped)
-
-    def _required_parameters(self) -> list[str]:
-        used = (self.project.run_parameters(section) for section in ("catalog", "parameters"))
-        return sorted({name for each in used for name, is_required in each.items() if is_required})
 
     @cached_property
     def _settings(self) -> PluginConfig:
@@ -185,7 +183,7 @@ def compile_plan(
 
 def dag_id(config: PluginConfig) -> str:
     settings = config.run_config
-    return settings.run_name or legal_id(settings.required("experiment_name"))
+    return settings.run_name or _legal_id(settings.required("experiment_name"))
 
 
 def _named(config: PluginConfig, dag_id: str) -> PluginConfig:
@@ -193,7 +191,7 @@ def _named(config: PluginConfig, dag_id: str) -> PluginConfig:
     return config.model_copy(update={"run_config": settings})
 
 
-def legal_id(name: str) -> str:
+def _legal_id(name: str) -> str:
     legal = re.sub(r"\.{2,}|[^\w.-]+", "-", name).strip(".-")
     # The id names a file too, and 60 characters of any script fit in 255 bytes.
     return legal if 0 < len(legal.encode()) <= 240 else f"{legal[:55]}{digest(name)}"

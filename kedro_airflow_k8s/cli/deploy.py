@@ -88,6 +88,9 @@ def schedule(
     strict: bool,
 ) -> None:
     """Upload the pipeline with a schedule, and say when it runs."""
+    if cron_expression is None and not invocation.config.run_config.schedule_on_assets:
+        # This command asks for the default schedule too, so that its faults are errors.
+        cron_expression = invocation.config.run_config.cron_expression
     dag = invocation.compile(flags(image, dag_name, cron_expression), strict, build)
     folder, watch = _folder_for([dag], output, force), None
     try:

@@ -145,9 +145,15 @@ class Project:
             return {each.name: each for each in found if UNKNOWN in repr(each.content)}
         return {}
 
-    def run_parameters(self, section: str) -> Mapping[str, bool]:
-        """The run parameters that a section uses, and whether each is required."""
-        return self._configuration.run_parameters(section)
+    @property
+    def has_run_parameters(self) -> bool:
+        """Whether the catalog uses any."""
+        return bool(self._configuration.run_parameters("catalog"))
+
+    def required_parameters(self) -> list[str]:
+        """The run parameters without which the catalog or the parameters cannot be read."""
+        used = map(self._configuration.run_parameters, ("catalog", "parameters"))
+        return sorted({name for each in used for name, is_required in each.items() if is_required})
 
     @cached_property
     def writing_pipelines(self) -> dict[str, str]:

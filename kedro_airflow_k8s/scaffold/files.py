@@ -11,7 +11,6 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
-from kedro_airflow_k8s.compiler import legal_id
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.config.schema import schema_text
 from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
@@ -46,7 +45,6 @@ def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
         "init_settings.yaml",
         schema=SCHEMA_FILE,
         survey=survey,
-        dag_id=legal_id(survey.name)[:150],
         host=choices.host,
         output=choices.output,
         image=choices.image or survey.image,

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from kedro_airflow_k8s.config.scheduling import MACROS
 from kedro_airflow_k8s.planning.classify import spark_reason
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.project.reader import Project
@@ -17,6 +18,10 @@ class Survey:
     """Hooks that start Spark in every session."""
     installs: list[str]
     """Arguments of `pip install` that bring in the project's dependencies."""
+    macro_params: list[str]
+    """The run parameters that the configuration needs, and that are named like Airflow's macros."""
+    other_params: list[str]
+    """The others that it needs, which no schedule would supply."""
 
     @property
     def image(self) -> str:
@@ -28,12 +33,15 @@ def survey(project: Project) -> Survey:
     snapshots = [project.snapshot(name) for name, each in project.pipelines.items() if each.nodes]
     graphs = [snapshot.graph for snapshot in snapshots]
     hooks = sorted({name for s in snapshots for name, starts in s.hooks.items() if starts})
+    required = project.required_parameters()
     return Survey(
         name=slug(project.metadata.package_name)[:60].strip("-") or "kedro",
         needs_java=bool(hooks)
         or any(spark_reason(node, graph.datasets) for graph in graphs for node in graph.nodes),
         spark_hooks=hooks,
         installs=_installs(project),
+        macro_params=[name for name in required if name in MACROS],
+        other_params=[name for name in required if name not in MACROS],
     )
 
 

@@ -20,7 +20,7 @@ _UNSET = object()
 _DERIVED = ("spec", "inlets", "outlets", "seeds_volume")
 # These follow from the lists of tasks and nodes, whose changes are told in words.
 _BOOKKEEPING = re.compile(
-    r"project\.(tasks|tidy|node_hashes|wiring_hashes)|.*\.spec\.(sweeps|last)"
+    r"project\.(tasks|tidy|node_hashes|wiring_hashes|secret_params)|.*\.spec\.(sweeps|last)"
 )
 # What is not read from a DAG file of release 1.0.
 _NOT_IN_FORMAT_1 = re.compile(

@@ -61,10 +61,8 @@ SETTINGS = {
         **_CLOUD,
     },
     "custom": {"spark": _FACTORY | {"cluster_config": {"size": 1, "command": "true"}}, **_CLOUD},
-    "mlflow": {
-        "schedule_on_assets": ["s3://bucket/in"],
-        "external_dependencies": [{"dag_id": "a"}],
-    },
+    # Its DAG of 1.0 also has the sensor `wait_for_a_None`, which such a schedule now refuses.
+    "mlflow": {"schedule_on_assets": ["s3://bucket/in"]},
     **{
         name: yaml.safe_load((ROOT / "tests/workflow" / f"{name}.yaml").read_text())["run_config"]
         for name in ("old_plugin", "new_settings")

@@ -126,9 +126,10 @@ def test_an_outage_of_the_store_is_called_an_outage(make_project):
             server.kill()
             server.wait()
             project.write("down", "")
-            last_line = task.communicate(timeout=600)[0].decode().splitlines()[-1]
-    assert last_line.startswith("Error: The run's store is out of reach")
-    assert "After an outage, retry the task" in last_line
+            printed = task.communicate(timeout=600)[0].decode().splitlines()
+    (error,) = (line for line in printed if line.startswith("Error: "))
+    assert error.startswith("Error: The run's store is out of reach")
+    assert "After an outage, retry the task" in error
 
 
 def test_a_values_own_error_is_not_blamed_on_the_store(make_project):

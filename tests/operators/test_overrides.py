@@ -8,15 +8,16 @@ from tests.support.processes import ROOT
 
 OVERRIDES = {
     "KedroPodManager": [
-        "__init__",
-        "await_pod_completion",
-        "fetch_container_logs",
-        "run_pod_async",
+        *("__init__", "await_pod_completion", "delete_pod", "fetch_container_logs"),
+        *("read_pod", "run_pod_async"),
     ],
     "KedroPodOperator": [
-        *("__init__", "build_pod_request_obj", "execute", "get_or_create_pod"),
-        *("pod_manager", "template_fields", "trigger_reentry"),
+        *("__init__", "build_pod_request_obj", "defer", "execute", "get_or_create_pod"),
+        *("invoke_defer_method", "pod_manager", "template_fields", "trigger_reentry"),
     ],
+    "NotesItsEnd": ["post_execute", "prepare_for_execution"],
+    "StartOtherDaysOperator": ["__init__", "execute"],
+    "WaitForTurnOperator": ["__init__", "poke"],
     "SparkApplicationOperator": [
         *("__init__", "custom_obj_api", "execute", "pod_manager", "template_ext"),
         *("template_fields", "trigger_reentry"),
@@ -28,7 +29,7 @@ OVERRIDES = {
         f"{name}Operator": ["execute"]
         for name in (
             *("CheckSavepoints", "CreateVolume", "DeleteVolume", "DeleteCluster"),
-            *("StartMlflowRun", "EndMlflowRun"),
+            *("StartMlflowRun", "EndMlflowRun", "Final"),
         )
     },
 }
@@ -44,11 +45,14 @@ DESCRIBE = """
             for node in ast.parse(inspect.getsource(module)).body:
                 if isinstance(node, ast.ClassDef):
                     kind = getattr(module, node.name)
+                    if node.name == "NotesItsEnd":  # the one mixin
+                        kind = module.KedroOperator
+                    bases = [b for b in node.bases if ast.unparse(b) != "NotesItsEnd"] or [object]
                     theirs = [c for c in kind.__mro__ if c.__module__.startswith("airflow.")]
                     own = [getattr(s, "name", None) or ast.unparse(s).split()[0] for s in node.body]
                     shared = [n for n in own if any(n.rstrip(":") in vars(c) for c in theirs)]
                     if theirs:
-                        found[node.name] = [len(node.bases), sorted(shared)]
+                        found[node.name] = [len(bases), sorted(shared)]
     print(json.dumps(found))
 """
 

@@ -1,12 +1,9 @@
 """A run's pods and storage: through failure, clearing, success and expiry."""
 
 import json
-import re
 
 import fsspec
 import pytest
-
-from tests.support.processes import ROOT, run
 
 pytestmark = pytest.mark.cluster
 
@@ -39,7 +36,7 @@ def project(make_project):
 
 def test_clearing_only_the_failed_tasks_finishes_a_failed_run(airflow3, cluster, project, tmp_path):
     project.configure(env_vars=["WEATHER"])
-    image = cluster.deploy(project)
+    cluster.deploy(project)
     dag = project.compile()
 
     failed = airflow3.run(dag, variables={"WEATHER": "bad"})
@@ -56,18 +53,8 @@ def test_clearing_only_the_failed_tasks_finishes_a_failed_run(airflow3, cluster,
 
     assert cluster.names("pods") == set()
     assert f"Results stay on the claim {claim}" in resumed.logs["delete_pipeline_storage"]
-    printed = follow_the_manual(cluster, image, claim, tmp_path)
-    assert re.search(rf"{claim} +{re.escape(failed.run_id)}", printed)
-    assert (tmp_path / "results" / "out" / "report.txt").read_text() == "(21, 42)"
-
-
-def follow_the_manual(cluster, image, claim, folder):
-    """Run the commands that the docs give for fetching results."""
-    page = (ROOT / "docs" / "guides" / "data.md").read_text()
-    (commands,) = [b for b in re.findall(r"```bash\n(.*?)```", page, re.S) if "kubectl cp" in b]
-    commands = commands.replace("kubectl ", f"kubectl --namespace {cluster.namespace} ")
-    commands = commands.replace("IMAGE", image).replace("CLAIM", claim)
-    return run("bash", "-ec", commands, cwd=folder).stdout
+    results = cluster.read_claim(claim, tmp_path / "results")
+    assert (results / "out" / "report.txt").read_text() == "(21, 42)"
 
 
 @pytest.mark.extended

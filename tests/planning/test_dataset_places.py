@@ -12,7 +12,7 @@ from kedro_airflow_k8s.planning.grouping import group_nodes
 from kedro_airflow_k8s.planning.modes import MODES
 from kedro_airflow_k8s.planning.planner import make_plan
 from kedro_airflow_k8s.views.reasons import explain_nodes
-from kedro_airflow_k8s.workflow.assets import asset_uri
+from kedro_airflow_k8s.workflow.assets import object_uri
 from tests.support.graphs import plan_of, random_graph, step
 from tests.support.processes import ROOT
 
@@ -207,4 +207,4 @@ def test_a_remote_task_has_the_queries_under_conf_but_not_those_under_data():
 
 def test_a_query_in_an_object_store_is_an_asset_under_its_url():
     query = describe("x", {"type": "pandas.SQLQueryDataset", "filepath": "s3://b/q.sql"}, ROOT)
-    assert asset_uri(query, "p") == "s3://b/q.sql"
+    assert (query.place, object_uri(query.path)) == ("shared", "s3://b/q.sql")

@@ -54,9 +54,10 @@ def live(request, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def own_settings(live):
-    settings = live.project.read(CONFIG)
+    before = {name: live.project.read(name) for name in (CONFIG, "src/tiny/nodes.py")}
     yield
-    live.project.write(CONFIG, settings)
+    for name, text in before.items():
+        live.project.write(name, text)
 
 
 def one_line(result):

@@ -118,7 +118,8 @@ def test_with_an_object_store_and_a_second_image(
 
     assert runs.pods == {"check-savepoints", "second"}
     assert "second: code tiny.nodes.second changed" in runs.last.logs["check_savepoints"]
-    left = {path.rpartition("/")[2]: json.loads(s3.cat(path)) for path in s3.find("bucket/runs")}
+    kept = (path for path in s3.find("bucket/runs") if "/records/" not in path)
+    left = {path.rpartition("/")[2]: json.loads(s3.cat(path)) for path in kept}
     assert left == {"early.json": 2, "late.json": 200}
 
 

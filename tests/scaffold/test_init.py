@@ -97,7 +97,8 @@ def test_a_project_keeps_its_settings_and_dockerfile_when_it_adds_workflows(make
 
     after = files_of(project.path)
     assert before.items() <= after.items()
-    assert {name for name in after.keys() - before.keys() if after[name]} == set(WORKFLOWS)
+    stages = [f"conf/{env}/airflow-k8s.yaml" for env in ("staging", "production")]
+    assert {name for name in after.keys() - before.keys() if after[name]} == {*WORKFLOWS, *stages}
 
 
 def test_a_bad_url_is_refused_without_repeating_its_password(new_project):

@@ -112,10 +112,26 @@ def test_a_schedule_that_cannot_be_right_is_refused(commands, shop, settings, fi
     assert refused.status == 1 and message in refused.output, refused.output
 
 
-def test_a_dag_with_no_schedule_may_need_a_parameter(commands, shop):
-    shop.configure(macro_params=[], cron_expression=None)
+def test_a_missing_parameter_is_an_error_once_a_schedule_is_asked_for(commands, shop):
+    def outcome(*command):
+        done = commands(shop, *command, "-o", "dags", check=False)
+        return done.status, "needs the run parameter 'day'" in done.output
 
-    assert compiled(commands, shop).dag.schedule is None
+    shop.configure(macro_params=[])
+    assert (outcome("compile"), outcome("schedule")) == ((0, True), (1, True))
+    shop.configure(cron_expression="@daily")
+    assert outcome("compile") == (1, True)
+    shop.configure(cron_expression=None)
+    assert outcome("compile") == (0, False)
+
+
+@pytest.mark.parametrize(("name", "schedule"), [("ds", "@daily"), ("region", None)])
+def test_init_schedules_only_what_airflow_can_give_its_parameters(commands, shop, name, schedule):
+    shop.write("conf/base/catalog.yml", {"features": text_at(f"${{runtime_params:{name}}}")})
+
+    commands(shop, "init", "--force")
+
+    assert compiled(commands, shop).dag.schedule == schedule
 
 
 def test_a_macro_reaches_a_nested_parameter_in_a_local_run(commands, make_project):

@@ -66,10 +66,12 @@ class Shop(Live):
 
     def finished(self, pipeline, count):
         def ended():
-            runs = self.runs(pipeline)
+            # After a run that an operator started, Airflow 3.3 counts it as active until a parse.
+            if len(runs := self.runs(pipeline)) < count and all(run.finished for run in runs):
+                self.api.request_parse(self.api.dag(self.id_of(pipeline)))
             return len(runs) >= count and all(run.finished for run in runs) and runs
 
-        return wait_until(ended, f"{count} runs of {pipeline}", 600)
+        return wait_until(ended, f"{count} runs of {pipeline}", 300)
 
     def backfill_as_airflow_does(self, pipeline):
         span = {"from_date": f"{DAYS[0]}T00:00:00Z", "to_date": f"{DAYS[-1]}T00:00:00Z"}

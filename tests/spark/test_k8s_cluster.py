@@ -133,7 +133,8 @@ def test_two_runs_side_by_side_survive_the_loss_of_an_executor_and_of_a_driver(
         survived, retried = first.result(), second.result()
 
     assert (survived.state, survived.tries["kedro-pyspark-0"]) == ("success", 1), survived
-    assert (retried.state, retried.tries["kedro-pyspark-0"]) == ("success", 2), retried
+    assert (retried.state, retried.tries["kedro-pyspark-0"]) == ("success", 1), retried
+    assert re.search(r"was deleted.*\(1 of 3\)", retried.logs["kedro-pyspark-0"])
     assert not re.findall(r".*forbidden.*", survived.output + retried.output, re.IGNORECASE)
     wait_until(lambda: not cluster.names("pods"), "the last pod's end")
     assert report_in(survived.logs["kedro-pyspark-1"]) == expected_report("k8s")

@@ -27,7 +27,9 @@ from tests.support.processes import (
 )
 
 _MINICLUSTER = str(ROOT / "tools" / "minicluster")
-_IMAGE_ENV = OFFLINE | QUICK_START
+# With other BLAS kernels than this machine's processes, pods would round differently.
+_BLAS = {key: value for key, value in os.environ.items() if key.startswith("OPENBLAS_")}
+_IMAGE_ENV = _BLAS | OFFLINE | QUICK_START
 _QUOTA = {
     "pods": "10",
     "requests.cpu": "2",

@@ -219,9 +219,12 @@ def test_the_schedule_and_other_dag_arguments_reach_airflow(dags):
     assert (tasks["train"]["retry_delay"], tasks["train"]["execution_timeout"]) == (120, 3600)
 
 
-def test_persisted_datasets_are_assets_without_their_credentials(dags, files):
+def test_persisted_datasets_are_assets_without_their_credentials(dags, files, request):
     tasks = {t["__var"]["task_id"]: t["__var"] for t in dags["producer"]["serialized"]["tasks"]}
-    assert uris(tasks["make"]["inlets"]) == set(ASSETS.values())
+    # On Airflow 3, a URL that is only read is left for another DAG to name.
+    is_3 = request.node.callspec.params["dags"] == 3
+    inlets = {uri for uri in ASSETS.values() if uri.startswith("kedro:") or not is_3}
+    assert uris(tasks["make"]["inlets"]) == inlets
     assert uris(tasks["make"]["outlets"]) == {"s3://bucket/table"}
     assert not [file for file in files if "MARKER" in file.read_text()]
 
