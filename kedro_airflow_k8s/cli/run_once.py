@@ -1,5 +1,7 @@
 """`run-once`."""
 
+from datetime import date
+
 import click
 
 from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
@@ -24,6 +26,9 @@ _ON_DEMAND: dict[str, tuple[str, object]] = {
     "cron_expression": ("run-once", None),
     "schedule_on_assets": ("run-once", []),
     "external_dependencies": ("run-once", []),
+    # Airflow gives a run outside these days no tasks.
+    "start_date": ("run-once", date(1970, 1, 1)),
+    "end_date": ("run-once", None),
 }
 _NO_ASSETS: dict[str, tuple[str, object]] = {"assets": ("run-once", "none")}
 

@@ -127,6 +127,13 @@ class KedroPodManager(PodManager):
                 kwargs["follow"] = False
         return super().fetch_container_logs(pod, container_name, **kwargs)
 
+    def _log_message(self, message: str, *args: object, **kwargs: object) -> None:
+        # The provider prints the marks of a fold, and Airflow 3 then puts them among later lines.
+        if message.startswith(("::group::", "::endgroup::")):
+            self.log.info("%s", message)
+        else:
+            super()._log_message(message, *args, **kwargs)
+
     def await_pod_completion(self, pod: V1Pod, *args: object, **kwargs: object) -> V1Pod:
         """Wait for the task's container, stop its sidecars, and give its outcome as the phase."""
         pod = self.await_own_container(pod)

@@ -56,9 +56,7 @@ def dates_between(api: AirflowApi, dag: Dag, first: date, last: date) -> list[Da
 def dates_of_day(api: AirflowApi, dag: Dag, day: date) -> Dates:
     """The dates of the day's first scheduled run, or its midnight if the schedule has none."""
     refuse_a_day_to_come(api, day)
-    dates = next(iter(dates_between(api, dag, day, day)), dict.fromkeys(DATE_NAMES, midnight(day)))
-    refuse_outside_the_dag(dag, dates["logical_date"])
-    return dates
+    return next(iter(dates_between(api, dag, day, day)), dict.fromkeys(DATE_NAMES, midnight(day)))
 
 
 def refuse_a_day_to_come(api: AirflowApi, day: date) -> None:

@@ -171,6 +171,7 @@ class PipelineJob:
                 "in airflow-k8s.yaml, or the connection's dag_folder."
             )
         dates = calendar.dates_of_day(api, dag, self._day) if self._day else None
+        calendar.refuse_outside_the_dag(dag, dates["logical_date"] if dates else api.http.now())
         if CONF_LOAD_VERSIONS in self._conf and is_of_release_one(hash_of(dag) or ""):
             raise PluginError(
                 f"The DAG '{self.dag_id}' is of release 1.0, and would load the latest versions. "

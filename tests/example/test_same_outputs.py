@@ -30,6 +30,9 @@ def test_the_readme_command_runs_the_example_locally_with_the_same_outputs(examp
 
 
 @pytest.mark.cluster
+@pytest.mark.parametrize(
+    "airflow", ["airflow3", pytest.param("airflow2", marks=pytest.mark.extended)], indirect=True
+)
 def test_airflow_runs_the_example_in_pods_with_the_same_outputs(
     airflow, cluster, example, expected, tmp_path
 ):

@@ -152,6 +152,10 @@ def test_the_seventh_node_is_replayed_fixed_resumed_and_its_result_fetched(
     assert re.search(r"in the node 'n7':\n +File \"src/tiny/nodes.py\"", failed.stderr), failed
     assert re.search(r"\n  n7 +failed .*\n  n8 +pending", live.cli("runs status").stdout)
     assert re.search(r"story .* divisor=0", live.cli("runs list").stdout)
+    job = live.get(live.cluster.namespace, "story")
+    (task,) = (task for task in job.status().tasks if task.state == "failed")
+    log = "\n".join(live.connection.api.log(task, None)[0])
+    assert "Node n7 started" in log.partition("::group::n7")[2].partition("::endgroup::")[0]
 
     debugged = live.cli("runs replay --pdb", check=False, input="up\np numbers, divisor\nq\n")
     assert "ZeroDivisionError" in debugged.stderr and debugged.returncode == 1, debugged
@@ -160,7 +164,6 @@ def test_the_seventh_node_is_replayed_fixed_resumed_and_its_result_fetched(
     assert "'n7' succeeded here" in live.cli("runs replay --node n7").stdout
     assert os.listdir(project.path / "data") == [".gitkeep"]
 
-    job = live.get(live.cluster.namespace, "story")
     if not on_s3:
         redeploy(live)
     live.cli("runs retry -w" + " --new-code" * on_s3)

@@ -78,6 +78,7 @@ def test_a_run_sweeps_its_dags_expired_claims_and_no_others(airflow3, cluster, p
     assert cluster.names(CLAIMS) == {another_dags, recent}
 
 
+@pytest.mark.extended
 def test_with_a_store_results_are_copied_and_expired_hand_offs_are_swept(
     airflow3, cluster, project, s3_port
 ):

@@ -94,6 +94,7 @@ def test_a_task_outwaits_the_startup_timeout_for_its_node(cluster, tmp_path, old
 
 
 @pytest.mark.cluster
+@pytest.mark.extended
 def test_expired_claims_make_room_in_a_full_quota(airflow3, cluster, tmp_path):
     def quota_used():
         return cluster.get("quota")[0]["status"].get("used", {}).get(CLAIMS)

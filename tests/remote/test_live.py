@@ -428,6 +428,7 @@ def test_an_upload_that_airflow_never_sees_times_out_with_a_reason(live, tmp_pat
 
 
 @airflow_3
+@pytest.mark.extended
 def test_an_asset_starts_a_dag_while_a_pod_held_for_kueue_outwaits_its_start_up_timeout(live):
     gated = {"spec": {"schedulingGates": [{"name": "example.com/admission"}], "containers": [{}]}}
     shared = {"volume": {"existing_claim": "notes"}}

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.remote.calendar import dates_between, dates_of_day
+from kedro_airflow_k8s.remote.calendar import dates_between, dates_of_day, refuse_outside_the_dag
 from kedro_airflow_k8s.remote.records import Dag
 
 NOW = datetime(2024, 6, 1, 12, tzinfo=timezone.utc)
@@ -43,5 +43,8 @@ def test_a_day_is_the_ds_of_its_runs(major, schedule, zone, wanted):
 def test_a_day_on_which_airflow_would_run_nothing_is_refused(day, message):
     limits = {"start_date": "2024-01-01T00:00Z", "end_date": "2024-05-01T23:59Z"}
 
+    dag = Dag.read({"dag_id": "shop", **limits})
+
     with pytest.raises(PluginError, match=message):
-        dates_of_day(airflow(3), Dag.read({"dag_id": "shop", **limits}), date.fromisoformat(day))
+        dates = dates_of_day(airflow(3), dag, date.fromisoformat(day))
+        refuse_outside_the_dag(dag, dates["logical_date"])

@@ -163,6 +163,8 @@ def test_a_failed_day_is_retried_with_its_own_file_after_other_days_have_run(liv
 @extended
 def test_trials_staging_and_work_that_was_left_out_trigger_nothing(live):
     live.do("report", "schedule --unpause")
+    live.do("daily", "schedule")
+    assert "`end_date`" in live.do("daily", "runs start --unpause", check=False).stderr
     staging = f"-e {live.env}-staging -p daily"
 
     live.do("daily", f"run-once -d {live.env}-trial -w")

@@ -154,6 +154,7 @@ def test_a_stale_image_and_a_stale_dag_file_are_not_run_silently(server, cluster
     assert not any("Warning: The image" in line for _, line in job.logs())
 
 
+@pytest.mark.extended
 def test_a_changed_udf_runs_on_two_executors_that_write_to_the_volume(
     airflow3, cluster, s3_server, make_project
 ):

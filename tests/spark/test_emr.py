@@ -93,6 +93,7 @@ def test_a_kubernetes_secret_is_refused_as_a_source_of_the_jobs_credentials(proj
     assert "runs on emr, which cannot mount the Secret of the credentials 'vault'" in error
 
 
+@pytest.mark.extended
 def test_retries_make_no_second_cluster_or_step_and_a_timeout_cancels(project, emr, airflow3):
     project.configure(
         dag_args={"default_args": {"retries": 1, "retry_delay": 1}},
@@ -185,6 +186,7 @@ with sqlalchemy.create_engine(os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"])
 """
 
 
+@pytest.mark.extended
 def test_a_scheduler_ends_the_cluster_of_a_run_that_is_cancelled_marked_failed_or_too_long(
     project, emr, monkeypatch
 ):
