@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "280eb86f14c9bff5.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "abec57313692f0ad.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "280eb86f14c9bff5.97a314e7c883.2e23"
+CONTENT_HASH = "abec57313692f0ad.97a314e7c883.2e23"
 
 
 def workflow():
@@ -1299,6 +1299,13 @@ class KedroPodManager(PodManager):
             if container_name not in starters or starters[container_name].restart_policy:
                 kwargs["follow"] = False
         return super().fetch_container_logs(pod, container_name, **kwargs)
+
+    def _log_message(self, message: str, *args: object, **kwargs: object) -> None:
+        # The provider prints the marks of a fold, and Airflow 3 then puts them among later lines.
+        if message.startswith(("::group::", "::endgroup::")):
+            self.log.info("%s", message)
+        else:
+            super()._log_message(message, *args, **kwargs)
 
     def await_pod_completion(self, pod: V1Pod, *args: object, **kwargs: object) -> V1Pod:
         """Wait for the task's container, stop its sidecars, and give its outcome as the phase."""
