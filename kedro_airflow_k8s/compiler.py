@@ -90,6 +90,8 @@ class Compiler:
         if settings.volume.disabled or (on_cluster and self.project.has_run_parameters):
             entries = self.project.entries_without_defaults(snapshot.graph)
             snapshot = replace(snapshot, entries_without_defaults=entries)
+        if on_cluster and settings.schedule_on_assets:
+            snapshot = replace(snapshot, written_as=self.project.written_as(snapshot.graph))
         return make_plan(snapshot, settings, on_cluster, backend_of(config).check)
 
     def preview(self, pipeline: str, on_cluster: bool = True) -> tuple[Plan, PluginConfig]:

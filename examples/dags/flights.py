@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "abec57313692f0ad.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "c8608b5b2ca39e6c.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "abec57313692f0ad.97a314e7c883.2e23"
+CONTENT_HASH = "c8608b5b2ca39e6c.97a314e7c883.2e23"
 
 
 def workflow():
@@ -292,15 +292,6 @@ Dates = Mapping[str, datetime]  # by each of DATE_NAMES
 
 def encode_dates(dates: Dates) -> dict[str, object]:
     return {"format": DATES_FORMAT, **{name: dates[name].isoformat() for name in DATE_NAMES}}
-
-
-EVENT_FORMAT = 1
-EVENT_MARK = "@kedro-event "
-
-
-def event_line(kind: str, task: str, **values: object) -> str:
-    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
-    return EVENT_MARK + json.dumps(head | values)
 
 
 CHECK_TASK = "check_savepoints"
@@ -646,6 +637,15 @@ def require_versions(providers: Mapping[str, str]) -> None:
                 f"This DAG needs {package}{oldest and f'>={oldest}'}, and Airflow has "
                 f"{version or 'none'}. Install it wherever Airflow runs."
             )
+
+
+EVENT_FORMAT = 1
+EVENT_MARK = "@kedro-event "
+
+
+def event_line(kind: str, task: str, **values: object) -> str:
+    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
+    return EVENT_MARK + json.dumps(head | values)
 
 
 Arguments = Mapping[str, Any]

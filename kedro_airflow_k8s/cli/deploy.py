@@ -1,5 +1,6 @@
 """`upload-pipeline` and `schedule`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import click
@@ -16,10 +17,11 @@ from kedro_airflow_k8s.cli.options import (
     project_options,
     strict_option,
 )
-from kedro_airflow_k8s.cli.output import notice, say
-from kedro_airflow_k8s.cli.redeploying import warn_of_an_unchanged_image
+from kedro_airflow_k8s.cli.output import notice, say, warn
+from kedro_airflow_k8s.cli.redeploying import warn_of_the_deployed_dag
 from kedro_airflow_k8s.compiler import Compiled
-from kedro_airflow_k8s.errors import PluginError, raise_together
+from kedro_airflow_k8s.errors import PluginError, raise_together, some
+from kedro_airflow_k8s.planning.turns import shared_between_runs
 from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT
 from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
 from kedro_airflow_k8s.remote.parsing import ParseWatch, hash_of
@@ -54,6 +56,7 @@ def upload_pipeline(
         raise click.UsageError("Give --all or --dag-name, not both.")
     dags = invocation.compile_many(flags(image, dag_name), strict, build, every)
     folder = _folder_for(dags, output, force)
+    _warn_of_rival_schedules(dags)
     for dag in dags:
         _upload(invocation, dag, folder)
 
@@ -137,6 +140,23 @@ def _follow(
     return True
 
 
+def _warn_of_rival_schedules(dags: Sequence[Compiled]) -> None:
+    """The default pipeline usually has the other pipelines' nodes, and so writes their files."""
+    writers = defaultdict(list)
+    for dag in (dag for dag in dags if len(dags) > 1 and dag.text.header.scheduled):
+        for shared in shared_between_runs(dag.plan, dag.config.run_config):
+            for name in shared.datasets:
+                writers[name].append(dag.plan.snapshot.pipeline)
+    if rivals := {name: own for name, own in writers.items() if len(own) > 1}:
+        pipelines = some({pipeline for own in rivals.values() for pipeline in own})
+        message = (
+            f"The pipelines {pipelines} each have a schedule, and overwrite each other's "
+            f"{some(rivals)}: only runs of one DAG take turns. Under `pipelines`, set "
+            "`cron_expression: null` for those that are part of another."
+        )
+        warn([message])
+
+
 def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> str:
     """Airflow's DAG folder. Raises, before any upload, if a file in it is something else's."""
     folder, faults = output or dags[0].config.required("output", "--output"), []
@@ -152,7 +172,7 @@ def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> st
 
 
 def _upload(invocation: Invocation, dag: Compiled, folder: str) -> None:
-    warn_of_an_unchanged_image(dag, folder)
+    warn_of_the_deployed_dag(dag, folder)
     if shipment := shipment_of(invocation, dag, folder):
         say(shipment.upload())
         shipment.note_deployed()

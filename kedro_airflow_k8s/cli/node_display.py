@@ -67,7 +67,8 @@ def news(task: TaskRun, record: RunRecord) -> Iterator[tuple[object, str]]:
     if reason := waiting_reason(task, record):
         yield reason, f"its pod is waiting: {reason}"
     for node in inner_nodes(task, record):
-        if node.state != "pending":
+        of_an_earlier_try = task.started and node.as_of < task.started.timestamp()
+        if node.state != "pending" and (node.state in DONE or not of_an_earlier_try):
             time = "" if node.seconds is None else f" after {node.seconds:.1f}s"
             key = node.name, node.state, node.started
             yield key, f"node {printable(node.name)} {node.state}{time}"

@@ -12,9 +12,14 @@ from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote import upload
 
 
-def warn_of_an_unchanged_image(dag: Compiled, dag_folder: str) -> None:
-    """Warn if the code has changed and the image's name has not. Only a pod sees the image."""
-    if not dag.code and (old := _deployed(dag, dag_folder)):
+def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
+    """Warn if it is another environment's, or if the code has changed and the image's name not."""
+    if not (old := _deployed(dag, dag_folder, unless_same_plan=bool(dag.code))):
+        return
+    if (env := old.project.env) != dag.workflow.project.env:
+        replaced = f"This replaces the DAG '{old.dag.dag_id}' of the environment '{env}'."
+        warn([f"{replaced} To keep both, set `run_name: NAME-{{env}}-{{pipeline}}`."])
+    if not dag.code:
         from kedro_airflow_k8s.views.diff import unchanged_images
 
         warn(unchanged_images(old, dag.workflow))

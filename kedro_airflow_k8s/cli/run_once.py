@@ -18,7 +18,7 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.redeploying import (
     refuse_other_nodes_under_a_run,
-    warn_of_an_unchanged_image,
+    warn_of_the_deployed_dag,
 )
 from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, DagFile
 
@@ -71,7 +71,7 @@ def run_once(
     dag = invocation.compile(given, strict, build)
     run.check(dag)
     invocation.connection.dag_folder = folder = output or dag.config.required("output", "--output")
-    warn_of_an_unchanged_image(dag, folder)
+    warn_of_the_deployed_dag(dag, folder)
     refuse_other_nodes_under_a_run(invocation, dag, folder)
     shipment = shipment_of(invocation, dag, folder)
     job = run.job(

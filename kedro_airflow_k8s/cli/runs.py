@@ -47,7 +47,12 @@ for command in (start, retry, report, fetch, replay_node):
 @click.option("--all", "every", is_flag=True, help="The runs of every DAG that the plugin made.")
 @click.option("--state", type=click.Choice(RUN_STATES))
 @click.option(
-    "-n", "--limit", type=click.IntRange(min=0), default=20, show_default=True, help="0 lists all."
+    "-n",
+    "--limit",
+    type=click.IntRange(0, 1_000_000),
+    default=20,
+    show_default=True,
+    help="0 lists all.",
 )
 @json_option
 @click.pass_obj

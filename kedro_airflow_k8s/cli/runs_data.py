@@ -22,7 +22,7 @@ from kedro_airflow_k8s.cli.which_run import job_of, whole_record
 from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import PluginError, raise_together, some, suggest
-from kedro_airflow_k8s.local.replay import load_inputs, replay
+from kedro_airflow_k8s.local.replay import edited_parameters, load_inputs, replay
 from kedro_airflow_k8s.record.events import DatasetUse
 from kedro_airflow_k8s.record.run import NodeRecord
 from kedro_airflow_k8s.remote.going_back import edited_nodes
@@ -108,6 +108,11 @@ def replay_node(
     notice(f"Replaying '{name}' of the run '{job.job_id}' with this folder's code, in {scratch}.")
     if edited := set(edited_nodes(record, project)) - {name}:
         notice(f"Its inputs are as the run made them, before the edits to {some(edited)}.")
+    if edited_here := edited_parameters(recorded, inputs):
+        notice(
+            f"The run had other values of {some(edited_here)}. To replay it as it was, check out "
+            "its configuration, or give those values with --params."
+        )
     if not replay(node, inputs, catalog.folder, scratch / "outputs", debug, say):
         raise PluginError(
             f"The node '{name}' failed here." + ("" if debug else " Add --pdb to look around.")

@@ -6,6 +6,8 @@ An event is one line: a mark, and then JSON. Tasks print events, and so Airflow'
 import json
 import time
 
+from kedro_airflow_k8s.contract.names import digest
+
 EVENT_FORMAT = 1
 EVENT_MARK = "@kedro-event "
 
@@ -13,3 +15,8 @@ EVENT_MARK = "@kedro-event "
 def event_line(kind: str, task: str, **values: object) -> str:
     head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
     return EVENT_MARK + json.dumps(head | values)
+
+
+def parameter_digest(value: object) -> str:
+    """Long enough to notice an edit, and too short to give a secret away."""
+    return digest(repr(value), 4)

@@ -58,7 +58,7 @@ class SharedDatasets(Record):
     """Datasets that are the same for all runs that agree on `parameters`."""
 
     datasets: Sequence[str]
-    users: Mapping[str, Sequence[str]]  # each task, with the tasks whose writes it reads
+    users: Mapping[str, Sequence[str]]  # each task, with the writers of what it reads
     parameters: Mapping[str, str] = field(default_factory=dict)  # each with its default's digest
 
     @property
@@ -89,6 +89,7 @@ class AssetSchedule(Feature):
 
     extension: str = "TriggerDates"
     uris: Sequence[str]
+    dated: Sequence[str] = ()  # those with a file for each day, which that day's run needs
 
 
 @dataclass(frozen=True, kw_only=True)

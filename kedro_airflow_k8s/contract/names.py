@@ -56,6 +56,7 @@ RUN_ID_LABEL = LABEL_PREFIX + "run-id"
 COMMIT_TAG = "commit_sha"
 GENERATOR_TAG = "generated_with_kedro_airflow_k8s"
 HASH_HEADING = "Content hash: "  # in the DAG's documentation
+ZONE_HEADING = "Time zone: "
 NODES_HEADING = "Kedro nodes:"  # in a fused task's documentation, before a list of them
 OTHER_CODE = "The image's code is not the DAG's"  # in a task's log
 

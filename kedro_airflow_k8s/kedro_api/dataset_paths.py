@@ -4,13 +4,15 @@ import posixpath
 import re
 from pathlib import Path
 
-from kedro_airflow_k8s.kedro_api.dataset_spec import Place
+from kedro_airflow_k8s.contract.names import base_name
+from kedro_airflow_k8s.kedro_api.dataset_spec import DatasetSpec, Place
 
 DATA_FOLDER = "data"
 UNKNOWN = "<unresolved "
+"""How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
 RUN_PARAMETER = re.compile(rf"{UNKNOWN}parameter ([\w.-]+)=(\w*)>")
 """In a path as it is written: a run parameter's name, and the digest of its default."""
-"""How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
+SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+:(/|\w+:)")
 _LOCAL_SCHEME = re.compile(r"^(file|local):(//)?")
@@ -38,6 +40,14 @@ def locate(location: str | None, project: Path) -> tuple[Place, str | None]:
     if path.startswith(UNKNOWN):
         return "shared", None
     return ("data" if path.partition("/")[0] == DATA_FOLDER else "local"), path
+
+
+def location_of(dataset: DatasetSpec) -> str:
+    """A path that is equal for entries of the same data, however they spell it."""
+    if not any(dataset.content):
+        return f"dataset:{base_name(dataset.name)}"
+    scheme, mark, rest = (dataset.path or "database:").rstrip("/").partition("://")
+    return "/".join(filter(None, [SAME_SCHEME.get(scheme, scheme) + mark + rest, dataset.part]))
 
 
 def embedded_database(url: str) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import cloudpickle
 from kedro.pipeline.node import Node
 
+from kedro_airflow_k8s.contract.events import parameter_digest
 from kedro_airflow_k8s.errors import PluginError, raise_together
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.record.run import NodeRecord
@@ -25,6 +26,12 @@ def load_inputs(node: Node, recorded: NodeRecord, catalog: RunCatalog) -> dict[s
             faults.append(str(error))
     raise_together(f"The inputs of '{node.name}' cannot be had", list(dict.fromkeys(faults)))
     return inputs
+
+
+def edited_parameters(recorded: NodeRecord, inputs: dict[str, object]) -> list[str]:
+    """The parameters that the node gets here with other values than in the run."""
+    known = {name: was for name, was in recorded.parameters.items() if name in inputs}
+    return [name for name, was in known.items() if was != parameter_digest(inputs[name])]
 
 
 def replay(

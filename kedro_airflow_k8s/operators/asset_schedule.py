@@ -4,8 +4,8 @@ While a DAG is busy, Airflow makes one run for many events. That run is told onl
 the first, and the others wait for some later event to start another run.
 """
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 from kedro_airflow_k8s.contract.dates import Dates, encode_dates
@@ -33,6 +33,19 @@ class AssetEvent(NamedTuple):
         dates = read_dates((event.extra or {}).get(CONF_DATES))
         return cls(event.timestamp.timestamp(), uri, dates)
 
+    @property
+    def day(self) -> date | None:
+        return self.dates["logical_date"].date() if self.dates else None
+
+
+def reached(
+    events: list[AssetEvent], known: list[AssetEvent], uris: Sequence[str]
+) -> list[AssetEvent]:
+    """The events of days that each of these assets has got to, as far as `known` tells."""
+    days = ([event.day for event in known if event.day and event.uri == uri] for uri in uris)
+    last = min(map(max, filter(None, days)), default=date.max)
+    return [event for event in events if event.day and event.day <= last]
+
 
 def is_triggered_by_assets(context: Context) -> bool:
     return str(context["run_id"]).startswith(("asset_triggered__", "dataset_triggered__"))
@@ -48,9 +61,10 @@ def events_of(uri: str, context: Context) -> Iterator[AssetEvent]:
 
 class TriggerDates(Extension[AssetSchedule]):
     def dates(self, context: Context) -> Dates | None:
-        """Those of the newest event that has any."""
-        dated = [event for event in self.events(context) if event.dates]
-        return dated[-1].dates if dated else None
+        """Those of the newest event whose day the run has every asset for, or else the newest."""
+        events = [event for event in self.events(context) if event.dates]
+        chosen = reached(events, events, self.settings.dated) or events
+        return chosen[-1].dates if chosen else None
 
     def events(self, context: Context) -> list[AssetEvent]:
         """The events that the run was made for, oldest first."""
@@ -71,22 +85,21 @@ class TriggerDates(Extension[AssetSchedule]):
             events += [event for event in events_of(uri, context) if event.at <= due][:1]
         return sorted(events, key=lambda event: event.at)
 
-    def events_held_back(self, after: float, context: Context) -> list[AssetEvent]:
-        """The events that came before the run began, but that no run is made for."""
-        began, found, latest = context["dag_run"].start_date.timestamp(), list[AssetEvent](), []
-        for uri in self.settings.uris:
-            events = list(events_of(uri, context))
-            found += takewhile(lambda event: event.at > after, events)
-            days = [event.dates["logical_date"].date() for event in events if event.dates]
-            latest += [max(days)] if days else []
-        ready = []
-        for event in sorted(found, key=lambda event: event.at):
-            if event.dates and event.at <= began:
-                if (day := event.dates["logical_date"].date()) <= min(latest):
-                    ready.append(event)
-                else:
-                    note = "%s is left to the next run: not every asset has got to that day."
-                    context["task"].log.warning(note, day)
+    def events_to_run(self, context: Context) -> list[AssetEvent]:
+        """The run's events, and those before its start that no run is made for, oldest first."""
+        if not (told := self.events(context)):
+            return []
+        history = [event for uri in self.settings.uris for event in events_of(uri, context)]
+        history.sort(key=lambda event: event.at)
+        # After a Clear, the later events have had their runs.
+        began = 0 if context["dag_run"].clear_number else context["dag_run"].start_date.timestamp()
+        later = [event for event in history if told[-1].at < event.at <= began]
+        ready = reached(told, history, self.settings.dated)
+        ready += reached(later, history, self.settings.uris)
+        for event in (*told, *later):
+            if event.day and event not in ready:
+                note = "%s is left to a later run: not every asset has got to that day."
+                context["task"].log.warning(note, event.day)
         return ready
 
 
@@ -112,10 +125,7 @@ class StartOtherDaysOperator(TriggerDagRunOperator):
 
     def other_days(self, context: Context) -> list[dict[str, Any]]:
         """A run for each set of macros that some event gives, and that this run does not have."""
-        schedule = self.project.extension(TriggerDates)
-        # After a Clear, the later events have had their runs.
-        if (events := schedule.events(context)) and not context["dag_run"].clear_number:
-            events += schedule.events_held_back(events[-1].at, context)
+        events = self.project.extension(TriggerDates).events_to_run(context)
         newest = {
             digest(self.project.macros(context, event.dates)): (event.dates, event)
             for event in events

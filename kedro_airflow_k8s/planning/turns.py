@@ -3,49 +3,49 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate, product
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.features import SharedDatasets
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import some, suggest
-from kedro_airflow_k8s.kedro_api.dataset_paths import RUN_PARAMETER, UNKNOWN
+from kedro_airflow_k8s.kedro_api.dataset_paths import RUN_PARAMETER, UNKNOWN, location_of
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
-from kedro_airflow_k8s.kedro_api.path_patterns import may_meet
+from kedro_airflow_k8s.kedro_api.path_patterns import fixed_part, may_meet
 from kedro_airflow_k8s.planning.data import outlives_the_run
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 
 _PLACEHOLDER = re.compile(rf"{UNKNOWN}[^>]*>")
+_Writers = dict[str, list[tuple[str, DatasetSpec]]]  # by location: tasks, and their datasets
+_Parameters = tuple[tuple[str, str], ...]
 
 
 def shared_between_runs(plan: Plan, settings: RunConfig) -> list[SharedDatasets]:
     """The datasets that runs overwrite, grouped by the run parameters that are in their paths."""
-    writers: dict[str, list[tuple[str, DatasetSpec]]] = defaultdict(list)
+    writers: _Writers = defaultdict(list)
     for task in plan.tasks:
         for dataset in _changed_by(task, plan):
             if _is_shared(dataset, task, settings):
-                writers[_location(dataset, plan)].append((task.id, dataset))
+                location = location_of(plan.snapshot.without_defaults(dataset))
+                writers[location].append((task.id, dataset))
     if not writers:
         return []
-    readers = defaultdict(list)
-    for task in plan.tasks:
-        for name in task.inputs:
-            readers[_location(plan.datasets[name], plan)].append(task.id)
+    readers = _readers(plan, writers)
+    meeting = _meeting(readers.keys() | writers.keys())
     position = {task.id: i for i, task in enumerate(plan.tasks)}
-    names: dict[tuple[tuple[str, str], ...], set[str]] = defaultdict(set)
-    users: dict[tuple[tuple[str, str], ...], dict[str, set[str]]] = defaultdict(dict)
+    names: dict[_Parameters, set[str]] = defaultdict(set)
+    users: dict[_Parameters, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for location, writes in writers.items():
-        parameters = tuple(sorted(set(RUN_PARAMETER.findall(location))))
-        others = _meeting(location, readers.keys() - writers.keys()) if parameters else []
-        if others:
+        parameters, others = _parameters_in(location), meeting[location]
+        if not all(_are_of_one_run(location, other) for other in others):
             parameters = ()  # Such as yesterday's file, or the folder of all days.
         if any(settings.macros.get(name) == "run_id" for name, _ in parameters):
             continue
         names[parameters].update(base_name(dataset.name) for _, dataset in writes)
-        for user in (*(w for w, _ in writes), *(r for each in others for r in readers[each])):
-            users[parameters].setdefault(user, set())
-        for reader in readers.get(location, ()):
-            earlier = (w for w, _ in writes if position[w] < position[reader])
-            users[parameters].setdefault(reader, set()).update(earlier)
+        for writer, _ in writes:
+            users[parameters].setdefault(writer, set())
+        for reader in (task for each in (location, *others) for task in readers.get(each, ())):
+            users[parameters][reader] |= {w for w, _ in writes if position[w] <= position[reader]}
     return [
         SharedDatasets(
             datasets=sorted(names[parameters]),
@@ -70,15 +70,54 @@ def _is_shared(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
     return not (dataset.versioned or is_exempt) and outlives_the_run(dataset, task, settings)
 
 
-def _location(dataset: DatasetSpec, plan: Plan) -> str:
-    """A text that is equal for entries of the same data, with placeholders for run parameters."""
-    found = plan.snapshot.without_defaults(dataset)
-    return "/".join(filter(None, found.content)) or f"dataset:{base_name(dataset.name)}"
+def _readers(plan: Plan, writers: _Writers) -> dict[str, list[str]]:
+    """The tasks that read each location."""
+    tables = {at: plan.snapshot.without_defaults(each[0][1]) for at, each in writers.items()}
+    tables = {at: dataset for at, dataset in tables.items() if dataset.table}
+    readers = defaultdict(list)
+    for task in plan.tasks:
+        for name in task.inputs:
+            for location in _read_by(plan.snapshot.without_defaults(plan.datasets[name]), tables):
+                readers[location].append(task.id)
+    return readers
 
 
-def _meeting(location: str, others: set[str]) -> list[str]:
-    wild = _PLACEHOLDER.sub("*", location)
-    return [each for each in sorted(others) if may_meet(wild, _PLACEHOLDER.sub("*", each))]
+def _read_by(dataset: DatasetSpec, tables: dict[str, DatasetSpec]) -> Iterator[str]:
+    """The dataset's location, or for a query those of the tables that its text names."""
+    if dataset.table or not dataset.part:
+        yield location_of(dataset)
+        return
+    query = dataset.part.lower()
+    for location, written in tables.items():
+        name = str(written.table).lower()
+        start = name.partition(UNKNOWN)[0].rpartition(".")[2]
+        if written.path == dataset.path and start in query:
+            yield location if name in query else _PLACEHOLDER.sub("*", location)
+
+
+def _parameters_in(location: str) -> _Parameters:
+    return tuple(sorted(set(RUN_PARAMETER.findall(location))))
+
+
+def _are_of_one_run(one: str, other: str) -> bool:
+    """Whether two locations meet only for equal parameters, as a day's folder and its file do."""
+    folder, inner = sorted((one, other), key=len)
+    return inner.startswith(f"{folder}/") and _parameters_in(one) == _parameters_in(other)
+
+
+def _meeting(locations: set[str]) -> dict[str, set[str]]:
+    """For each location, the others that can hold some of the same data."""
+    wild = {each: _PLACEHOLDER.sub("*", each) for each in locations}
+    by_folder, found = defaultdict(list), defaultdict(set)
+    for each in locations:
+        by_folder[fixed_part(wild[each])].append(each)
+    for folder, own in by_folder.items():
+        above = {"", *accumulate(folder.split("/"), "{}/{}".format)}
+        for one, other in product(own, [each for at in above for each in by_folder.get(at, ())]):
+            if one != other and may_meet(wild[one], wild[other]):
+                found[one].add(other)
+                found[other].add(one)
+    return found
 
 
 def check_overlap(plan: Plan, settings: RunConfig) -> Iterator[Finding]:

@@ -68,7 +68,7 @@ class Configuration:
         return dict(sorted(self._used.items()))
 
     def run_parameters(self, section: str) -> dict[str, bool]:
-        """The run parameters that a section uses, and whether each lacks a default somewhere."""
+        """The run parameters that a section uses, and whether it cannot be read without each."""
         self._calls_resolvers = section == "catalog"
         with suppress(Exception):
             self.loader[section]
@@ -98,10 +98,8 @@ class Configuration:
 
     def _resolve(self, section: str, call: ResolverCall) -> object:
         is_blocked, hides = UNKNOWN in repr(call.arguments), False
-        if call.name == "runtime_params" and call.arguments and not is_blocked:
-            used, name = self._run_parameters[section], str(call.arguments[0])
-            used[name] = used.get(name, False) or len(call.arguments) == 1
-        elif call.name == "runtime_params" and len(call.arguments) > 1:
+        is_parameter = call.name == "runtime_params" and bool(call.arguments)
+        if is_parameter:
             self._run_parameters[section].setdefault(str(call.arguments[0]), False)
         if is_built_in(call.name):
             may_fail = (
@@ -122,6 +120,8 @@ class Configuration:
         except Exception:
             if not may_fail:
                 raise
+            if is_parameter and not is_blocked:
+                self._run_parameters[section][str(call.arguments[0])] = True
             return self._placeholder(section, call)
 
     def _placeholder(self, section: str, call: ResolverCall) -> str:

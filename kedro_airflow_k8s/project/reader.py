@@ -21,6 +21,7 @@ from kedro_airflow_k8s.kedro_api.dataset_credentials import (
     resolve_or_mark,
     unset_variable,
 )
+from kedro_airflow_k8s.kedro_api.dataset_paths import location_of
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
 from kedro_airflow_k8s.kedro_api.resolvers import intercepting
 from kedro_airflow_k8s.kedro_api.sessions import find_kedro_project
@@ -163,6 +164,16 @@ class Project:
             base_name(dataset): name
             for name in reversed(in_order)
             for dataset in self.pipelines[name].all_outputs()
+        }
+
+    def written_as(self, graph: Graph) -> dict[str, str]:
+        """For each dataset that some pipeline writes under another name, that name."""
+        outputs = {name for each in self.pipelines.values() for name in each.all_outputs()}
+        names = {location_of(each): base_name(each.name) for each in self.describe(outputs)}
+        return {
+            base_name(name): names[location_of(each)]
+            for name, each in graph.datasets.items()
+            if base_name(name) not in self.writing_pipelines and location_of(each) in names
         }
 
     def credentials(self, name: str) -> object:

@@ -91,6 +91,8 @@ class Snapshot:
     """The datasets whose place a run can change, with placeholders where a default stood."""
     writing_pipelines: Mapping[str, str] = field(default_factory=dict)
     """For each dataset that any of the project's pipelines writes, one of those."""
+    written_as: Mapping[str, str] = field(default_factory=dict)
+    """If assets trigger the DAG, the writer's name for each input that has another there."""
     credentials: frozenset[str] = frozenset()
     """The names that any catalog entry uses, also outside the pipeline."""
     hooks: Mapping[str, bool] = field(default_factory=dict)
@@ -117,3 +119,7 @@ class Snapshot:
         """The dataset as any run may have it. A file that belongs to an entry stays as it is."""
         is_entry = self.graph.datasets.get(dataset.name) == dataset
         return self.entries_without_defaults.get(dataset.name, dataset) if is_entry else dataset
+
+    def writers_name(self, dataset: DatasetSpec) -> str:
+        name = base_name(dataset.name)
+        return self.written_as.get(name, name)

@@ -54,6 +54,8 @@ class Event:
     inputs: dict[str, DatasetUse] = field(default_factory=dict)
     outputs: dict[str, DatasetUse] = field(default_factory=dict)
     error: list[str] = field(default_factory=list)
+    parameters: dict[str, str] = field(default_factory=dict)
+    """The digest of each of the node's parameters."""
     # kept: what a failed task stored for its next try
     lost: dict[str, str] = field(default_factory=dict)
     changeable: list[str] = field(default_factory=list)

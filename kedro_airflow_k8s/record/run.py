@@ -25,6 +25,7 @@ class NodeRecord:
     outputs: dict[str, DatasetUse] = field(default_factory=dict)
     error: list[str] = field(default_factory=list)
     code: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
     as_of: float = 0
     """A node that two tasks speak of, as after regrouping, is taken from the later."""
 
@@ -143,5 +144,6 @@ def _ended(event: Event) -> NodeRecord:
         event.outputs,
         event.error,
         event.code,
+        event.parameters,
         as_of=event.time,
     )

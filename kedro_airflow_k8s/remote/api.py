@@ -23,7 +23,7 @@ from kedro_airflow_k8s.remote.transport import PAGE, Refused, Transport
 Span = tuple[datetime, datetime]
 EVERY = "~"
 """Stands for every DAG, or every run."""
-_DETAILS = ("doc_md", "timezone", "start_date", "end_date")
+_DETAILS = ("doc_md", "start_date", "end_date")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.api import AirflowApi
 from kedro_airflow_k8s.remote.records import Dag
 
+_FIRST_YEAR = 1900
 _PRESETS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -42,6 +43,13 @@ def has_cron_line(dag: Dag) -> bool:
 
 def dates_between(api: AirflowApi, dag: Dag, first: date, last: date) -> list[Dates]:
     """The dates of each run of these days. A DAG with no cron line has one a day, at midnight."""
+    if first.year < _FIRST_YEAR:
+        raise PluginError(f"{first} lies before {_FIRST_YEAR}. Name a later day.")
+    # A DAG starts at a midnight of its zone.
+    if dag.zone == "UTC" and dag.start_date and dag.start_date.timestamp() % 86400:
+        raise PluginError(
+            f"The DAG '{dag.dag_id}' does not say what its time zone is. Deploy it again."
+        )
     start, end = midnight(first), midnight(last) + timedelta(days=1)
     times = ticks(dag.schedule, dag.zone, start)
     # Airflow 3 gives a cron line's runs an interval only if it is set up to.

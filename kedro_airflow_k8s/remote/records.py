@@ -16,6 +16,7 @@ from kedro_airflow_k8s.contract.names import (
     CONF_PREFIX,
     NODES_HEADING,
     SENSOR_OPERATOR,
+    ZONE_HEADING,
 )
 
 Fields = dict[str, Any]
@@ -58,7 +59,6 @@ class Dag(_Record):
     file_token: str = ""
     parsed_at: Annotated[datetime | None, _from("last_parsed_time")] = None
     doc: Annotated[str, _from("doc_md")] = ""
-    timezone: str = "UTC"
     start_date: datetime | None = None
     end_date: datetime | None = None
     next_date: Annotated[datetime | None, _from("next_dagrun_data_interval_start")] = None
@@ -67,8 +67,9 @@ class Dag(_Record):
 
     @property
     def zone(self) -> str:
-        """Airflow 2 writes `Timezone('UTC')`."""
-        return self.timezone.removeprefix("Timezone('").removesuffix("')")
+        """From the DAG's documentation, since Airflow 3's API gives the server's own zone."""
+        found = re.search(rf"(?m)^{ZONE_HEADING}`([^`]+)`", self.doc)
+        return found[1] if found else "UTC"
 
     @property
     def usable(self) -> bool:

@@ -21,6 +21,7 @@ from kedro_airflow_k8s.record.events import events_in
 from kedro_airflow_k8s.remote import deployment
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
 from kedro_airflow_k8s.remote.logs import LogReader, failed_tasks
+from kedro_airflow_k8s.remote.recording import runs_nodes
 from kedro_airflow_k8s.remote.records import Run, TaskGraph, TaskRun
 from kedro_airflow_k8s.remote.transport import Report
 
@@ -37,13 +38,15 @@ def tasks_to_retry(api: AirflowApi, run: Run, redo: Collection[str] = ()) -> set
     """The tasks that did not succeed, and what has to happen again around them.
 
     Those in `redo` run again with all that follows them, as does a task that has gained a node.
+    So does what follows a task that is new in the DAG.
     """
     require_failed(run)
     graph, tasks = api.task_graph(run.dag_id), api.tasks(run.dag_id, run.run_id)
     states = {task.task_id: task.state for task in tasks}
     # Skipped tasks too: cancelling leaves them, and Airflow's `only_failed` would miss them.
     again = {task for task, state in states.items() if state not in ("success", "removed")}
-    stale = {*redo, *_incomplete(api, run, graph, tasks)}
+    added = set(filter(runs_nodes, graph.tasks - states.keys())) - {CHECK_TASK}
+    stale = {*redo, *added, *_incomplete(api, run, graph, tasks)}
     if stale and CHECK_TASK in states and _was_checked(api, run):
         # It has decided which nodes run, and must decide again.
         stale.add(CHECK_TASK)

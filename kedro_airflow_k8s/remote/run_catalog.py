@@ -44,8 +44,18 @@ class RunCatalog:
         merge_params(self._params, params)
         if missing := set(start.secret_params) - params.keys():
             report(f"The record does not hold {some(missing)}, so the project's own value is used.")
+
+    @cached_property
+    def folder(self) -> Path:
+        """The copy of the project."""
+        project = self._data.project
         # Under the project's whole path, so that a path that starts with .. stays in the scratch.
-        self.folder = scratch / "disk" / data.project.path.relative_to("/")
+        folder = self._scratch / "disk" / project.path.relative_to("/")
+        folder.mkdir(parents=True)
+        for name, content in Compiler(project).pack(self._start.pipeline).files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return folder
 
     def load(self, name: str, reader: NodeRecord | None = None) -> object:
         """The dataset as the run wrote it, or as the node `reader` got it."""
@@ -69,18 +79,14 @@ class RunCatalog:
 
     @cached_property
     def _catalog(self) -> DataCatalog:
-        project, start = self._data.project, self._start
-        self.folder.mkdir(parents=True)
-        for name, content in Compiler(project).pack(start.pipeline).files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(content)
+        project, start, folder = self._data.project, self._start, self.folder
         hooks = self._data.settings.spark_hooks
         shared = ProjectSpec(start.env, start.pipeline, project.conf_source, spark_hooks=hooks)
         payload = Payload(shared, TaskSpec(spark=start.spark), RunSpec("", "", self._params))
         before = {key: kedro_settings.get(key) for key in ("CONFIG_LOADER_CLASS", "HOOKS")}
         try:
             with explaining(project.path, "The catalog cannot be loaded", "`kedro run` works"):
-                session = open_session(TaskContext(payload, self.folder, None), [])
+                session = open_session(TaskContext(payload, folder, None), [])
                 return cast(DataCatalog, session.load_context().catalog)
         finally:
             for key, value in before.items():

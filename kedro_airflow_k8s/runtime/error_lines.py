@@ -33,5 +33,7 @@ def error_lines(error: BaseException, project: Path) -> list[str]:
     for frame in frames[-_FRAMES:]:
         file = frame.filename.removeprefix(f"{project}/")
         lines += [f'  File "{file}", line {frame.lineno}, in {frame.name}', f"    {frame.line}"]
-    message = "".join(traceback.format_exception_only(error)).splitlines()
+    # A file's name that is not UTF-8 would make the event unreadable.
+    text = "".join(traceback.format_exception_only(error)).encode(errors="backslashreplace")
+    message = text.decode().splitlines()
     return [line[:_LINE_LENGTH] for line in lines + message[:_MESSAGE_LINES] if line.strip()]

@@ -86,8 +86,8 @@ class TaskEvents:
 
 
 def say(*lines: str) -> None:
-    sys.stdout.write("\n".join(lines) + "\n")
-    sys.stdout.flush()
+    # A node may have replaced sys.stdout.
+    print("\n".join(lines) + "\n", end="", file=sys.__stdout__, flush=True)
 
 
 def _without(params: dict[str, object], names: list[str]) -> dict[str, object]:

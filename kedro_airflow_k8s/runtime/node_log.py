@@ -10,6 +10,7 @@ from collections.abc import Callable
 from kedro.framework.hooks import hook_impl
 from kedro.pipeline.node import Node
 
+from kedro_airflow_k8s.contract.events import parameter_digest
 from kedro_airflow_k8s.contract.names import is_parameter
 from kedro_airflow_k8s.errors import traceback_if_asked
 from kedro_airflow_k8s.kedro_api.node_code import code_digest
@@ -36,6 +37,7 @@ class NodeLog:
         self._folds = self._runner == "sequential" and not context.payload.run.local
         self._meter = Meter()
         self._sizes: dict[str, dict[str, int]] = defaultdict(dict)
+        self._parameters: dict[str, str] = {}
         self._running = 0
         # Shared with the parallel runner's workers, in which the hooks fire.
         self._started, self._cpu_before, self._cpu, self._memory_before, self._rise, self._peak = (
@@ -56,6 +58,8 @@ class NodeLog:
     def after_dataset_loaded(self, dataset_name: str, data: object) -> None:
         if not self._sizes[dataset_name]:
             self._sizes[dataset_name] = size_of(data)
+        if is_parameter(dataset_name) and dataset_name not in self._parameters:
+            self._parameters[dataset_name] = parameter_digest(data)
 
     @hook_impl(tryfirst=True)
     def before_dataset_saved(self, dataset_name: str, data: object, node: Node) -> None:
@@ -141,6 +145,9 @@ class NodeLog:
             self._measure(i)
         self._running -= 1
         written = node.outputs if node and outcome == "succeeded" else []
+        read = node.inputs if node else []
+        if parameters := {k: self._parameters[k] for k in read if k in self._parameters}:
+            values["parameters"] = parameters
         event = self._events.line(
             "node_end",
             node=name,
@@ -149,7 +156,7 @@ class NodeLog:
             cpu_seconds=round(self._cpu[i], 3),
             peak_bytes=int(self._rise[i]),
             task_peak_bytes=int(self._peak[i]),
-            inputs=self._datasets(node.inputs if node else [], loaded=True),
+            inputs=self._datasets(read, loaded=True),
             outputs=self._datasets(written, loaded=False),
             **values,
         )

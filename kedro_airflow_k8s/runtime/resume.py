@@ -15,9 +15,10 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import digest
-from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.contract.names import base_name, digest
+from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.catalog import instantiated
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.kedro_api.node_code import code_digest
 from kedro_airflow_k8s.runtime.events import TaskEvents, say
 from kedro_airflow_k8s.runtime.handoff_dataset import is_held, shared_value
@@ -52,6 +53,18 @@ class Resumer:
         self._shared: dict[str, bool] = {}
         self._catalog: DataCatalog | None = None
         self._noted, self._noted_at = 0, time.monotonic()
+
+    def refuse_moved_outputs(self, pipeline: Pipeline, datasets: TaskDatasets) -> None:
+        """Give up the point if the catalog no longer has a finished node's output where it was."""
+        read = set(map(base_name, pipeline.all_inputs()))
+        for name, was in self.point.places.items():
+            now = _place_of(datasets.specs[name])
+            if now.split()[0] != was.split()[0] or (now != was and base_name(name) in read):
+                self.finish()
+                raise PluginError(
+                    f"The catalog entry of '{name}' has changed since an earlier try wrote it, so "
+                    "this try cannot resume. Retry once more: the task then runs from its start."
+                )
 
     def begin(self, pipeline: Pipeline, datasets: TaskDatasets, registry: Registry) -> None:
         """Call it last before the first node."""
@@ -96,7 +109,7 @@ class Resumer:
             say("This task has no volume and no `storage.url`, so a retry repeats all its nodes.")
 
     def finish(self) -> None:
-        """The task has succeeded. If it is cleared later, it runs from its start."""
+        """Delete the point, so that the task runs from its start if it is cleared later."""
         if self._has_point:
             self._context.store.delete(self._context.store.resume_folder(self._task))
 
@@ -154,6 +167,7 @@ class Resumer:
                 outputs=earlier.outputs + outputs,
                 values=earlier.values + sorted(saved.intersection(outputs) - files),
                 versions=datasets.versions_of(earlier.outputs + outputs),
+                places=earlier.places | {name: _place_of(specs[name]) for name in outputs},
                 sender=sender or earlier.sender,
                 generators=folder,
             )
@@ -187,3 +201,7 @@ class Resumer:
             action()
         except Exception as error:
             say(f"The task's progress could not be stored, so a retry repeats more: {error}")
+
+
+def _place_of(dataset: DatasetSpec) -> str:
+    return f"{dataset.place} {digest(dataset.content)}"

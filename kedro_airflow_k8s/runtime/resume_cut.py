@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from math import inf
 
 from kedro.pipeline.node import Node
@@ -50,6 +51,10 @@ def _ties(progress: Progress) -> Iterator[tuple[float, float, str]]:
         for name in node.inputs:
             readers[base_name(name)].append(position.get(node.name, inf))
     yield from _ties_by_state(progress, position, writers)
+    # Values that are not copied may hold the same object, which storing each would make two.
+    uncopied = sorted((writers[n], n) for n in progress.as_left if progress.can_change(n))
+    for (_, one), (later, other) in combinations(uncopied, 2):
+        yield later, min(max(readers[base_name(each)]) for each in (one, other)), other
     for name, spec in progress.datasets.items():
         at, read = writers.get(name), readers[base_name(name)]
         if is_parameter(name) or (at is not None and at >= end):

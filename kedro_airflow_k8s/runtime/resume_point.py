@@ -25,6 +25,8 @@ class ResumePoint:
     values: list[str] = field(default_factory=list)
     """Those that were only in memory, and are now in the store."""
     versions: dict[str, str] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    """For each output, its place and a digest of its path."""
     sender: str = ""
     """The name under which their local files were sent."""
     generators: str = ""

@@ -229,6 +229,7 @@ class _NodeRunner:
                 reads[name] = Read(stored.place, stored.versioned, producer=CHECK_TASK)
         context = _with_task(self._context, replace(task, reads=reads, writes=writes))
         self.datasets = TaskDatasets(context, catalog, pipeline, self.resumer.point)
+        self.resumer.refuse_moved_outputs(pipeline, self.datasets)
         self.log.watch(pipeline.nodes, self.datasets.describe)
         self.datasets.before_nodes()
 

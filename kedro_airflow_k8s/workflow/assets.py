@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 
 from kedro_airflow_k8s.contract.features import Assets
 from kedro_airflow_k8s.contract.names import OWN_SCHEME, base_name, digest
+from kedro_airflow_k8s.kedro_api.dataset_paths import SAME_SCHEME
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.planning.plan import Task
@@ -13,7 +14,6 @@ from kedro_airflow_k8s.workflow.part import Inputs, Part
 # Only these are safe to name by URL: providers refuse other schemes' URIs unless they have a
 # given shape, and an HTTP URL may carry a token anywhere in it.
 _SCHEMES = ("s3", "gs", "abfs", "abfss", "az", "wasbs", "hdfs", "oss", "dbfs")
-_SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _MAX_LENGTH = 1400
 # A secret key may hold any character, so after a colon everything up to the last @ is a login.
 _LOGIN = re.compile(r"[^/]*:.*@|[^/]*@", re.DOTALL)
@@ -40,7 +40,7 @@ def declared_assets(inputs: Inputs) -> Part:
     plan, names, datasets = inputs.plan, {}, dict[str, str]()
     written = plan.written
     for dataset in plan.datasets.values():
-        name = base_name(dataset.name)
+        name = plan.snapshot.writers_name(dataset)
         if name in plan.snapshot.writing_pipelines and (url := _url_of(dataset)):
             names[url] = url
             datasets |= {url: name} if name in written else {}
@@ -55,7 +55,8 @@ def asset_uris(dataset: DatasetSpec, inputs: Inputs) -> list[str]:
     A file in an object store goes by its URL, so that other DAGs can name it too. Two environments
     may have the same URL, so with `assets: environment` it gets one of each.
     """
-    snapshot, name, url = inputs.plan.snapshot, base_name(dataset.name), _url_of(dataset)
+    snapshot, url = inputs.plan.snapshot, _url_of(dataset)
+    name = snapshot.writers_name(dataset)
     is_scoped = inputs.settings.assets == "environment"
     if url and not (is_scoped and name in snapshot.writing_pipelines):
         return [url]
@@ -71,7 +72,7 @@ def _url_of(dataset: DatasetSpec) -> str | None:
 def object_uri(url: str) -> str | None:
     """One spelling of a URL in an object store, without its login and query."""
     scheme, _, rest = url.partition("://")
-    scheme = _SPELLINGS.get(scheme, scheme)
+    scheme = SAME_SCHEME.get(scheme, scheme)
     login = match[0] if (match := _LOGIN.match(rest)) else ""
     host, _, path = rest.removeprefix(login).partition("?")[0].partition("/")
     if scheme not in _SCHEMES or not re.fullmatch(r"(?a)[-\w.]+(:\d+)?", host):

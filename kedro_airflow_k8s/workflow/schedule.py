@@ -9,12 +9,14 @@ from kedro_airflow_k8s.contract.names import (
     GENERATOR_TAG,
     SENSOR_OPERATOR,
     START_OTHER_DAYS,
+    ZONE_HEADING,
     base_name,
     digest,
 )
 from kedro_airflow_k8s.contract.version import __version__
 from kedro_airflow_k8s.contract.workflow import Arguments, DagSettings, DagTask
 from kedro_airflow_k8s.errors import PluginError, suggest
+from kedro_airflow_k8s.kedro_api.dataset_paths import RUN_PARAMETER, location_of
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.planning.data import outlives_the_run
 from kedro_airflow_k8s.planning.ids import slug
@@ -32,16 +34,17 @@ def dag_settings(inputs: Inputs, scheduled: bool = True) -> DagSettings:
         f"experiment_name:{slug(settings.experiment_name or dag_id)}",
     ]
     given: Arguments = settings.dag_args
+    zone = "" if settings.timezone == "UTC" else f"\n\n{ZONE_HEADING}`{settings.timezone}`"
     return DagSettings(
         dag_id=dag_id,
-        schedule=(_triggers(inputs) if scheduled else ()) or settings.cron_expression,
+        schedule=tuple(_triggers(inputs) if scheduled else ()) or settings.cron_expression,
         timezone=settings.timezone,
         start_date=str(settings.start_date),
         end_date=f"{settings.end_date} 23:59" if settings.end_date else None,
         catchup=settings.catchup,
         max_active_runs=settings.max_active_runs,
         description=settings.description,
-        doc=f"The Kedro pipeline `{snapshot.pipeline}` of `{snapshot.package_name}`.",
+        doc=f"The Kedro pipeline `{snapshot.pipeline}` of `{snapshot.package_name}`.{zone}",
         tags=(*(tag[:_MAX_TAG_LENGTH] for tag in tags), *given.get("tags", ())),
         default_args={"owner": "airflow", **given.get("default_args", {})},
         arguments={k: v for k, v in given.items() if k not in ("tags", "default_args")},
@@ -55,25 +58,23 @@ def follow_assets(inputs: Inputs) -> Part:
     start = DagTask("StartOtherDaysOperator", arguments=HOUSEKEEPING_RETRIES)
     is_dated = any(not m.startswith(("prev_", "run_id")) for m in inputs.settings.macros.values())
     tasks = {START_OTHER_DAYS: start} if is_dated else {}
-    return Part(clean_up=tasks, features=(AssetSchedule(uris=uris),))
+    dated = [uri for uri, dataset in uris.items() if dataset and _has_a_dated_path(dataset, inputs)]
+    return Part(clean_up=tasks, features=(AssetSchedule(uris=tuple(uris), dated=dated),))
 
 
-def _triggers(inputs: Inputs) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_trigger_uri(n, inputs) for n in inputs.settings.schedule_on_assets))
+def _triggers(inputs: Inputs) -> dict[str, DatasetSpec | None]:
+    """The URIs that the DAG is scheduled on, each with its dataset if the pipeline has one."""
+    return dict(_trigger(name, inputs) for name in inputs.settings.schedule_on_assets)
 
 
-def _trigger_uri(name: str, inputs: Inputs) -> str:
+def _trigger(name: str, inputs: Inputs) -> tuple[str, DatasetSpec | None]:
     plan = inputs.plan
     persisted = [each for each in plan.datasets.values() if each.place != "memory"]
     written, pipeline = plan.written, plan.snapshot.pipeline
     if "://" in name:
-        uri = object_uri(unquote(name)) or name
-        dataset = next((each for each in persisted if uri in asset_uris(each, inputs)), None)
-        if dataset and base_name(dataset.name) in written:
-            raise PluginError(
-                f"run_config.schedule_on_assets: the pipeline '{pipeline}' writes {uri} itself, so "
-                "each run would start another. Remove it."
-            )
+        name = object_uri(unquote(name)) or name
+        if not (dataset := next((d for d in persisted if name in asset_uris(d, inputs)), None)):
+            return name, None
     else:
         read = {base_name(d.name): d for d in persisted if base_name(d.name) not in written}
         if not (dataset := read.get(base_name(name))):
@@ -81,14 +82,23 @@ def _trigger_uri(name: str, inputs: Inputs) -> str:
                 f"run_config.schedule_on_assets: '{name}' is neither a URI nor a persisted input "
                 f"of the pipeline '{pipeline}'. {suggest(name, read)}"
             )
-        uri = asset_uris(dataset, inputs)[-1]
-    if dataset:
-        _refuse_a_file_of_one_run(dataset, inputs)
-    return uri
+    if plan.snapshot.writers_name(dataset) in written:
+        raise PluginError(
+            f"run_config.schedule_on_assets: the pipeline '{pipeline}' writes {name} itself, so "
+            "each run would start another. Remove it."
+        )
+    _refuse_a_file_of_one_run(dataset, inputs)
+    return asset_uris(dataset, inputs)[-1], dataset
+
+
+def _has_a_dated_path(dataset: DatasetSpec, inputs: Inputs) -> bool:
+    found = RUN_PARAMETER.findall(location_of(inputs.plan.snapshot.without_defaults(dataset)))
+    return any(name in inputs.settings.macros for name, _ in found)
 
 
 def _refuse_a_file_of_one_run(dataset: DatasetSpec, inputs: Inputs) -> None:
-    writer = inputs.plan.snapshot.writing_pipelines.get(base_name(dataset.name))
+    snapshot = inputs.plan.snapshot
+    writer = snapshot.writing_pipelines.get(snapshot.writers_name(dataset))
     readers = (task for task in inputs.plan.tasks if dataset.name in task.inputs)
     if writer and not all(outlives_the_run(dataset, task, inputs.settings) for task in readers):
         raise PluginError(

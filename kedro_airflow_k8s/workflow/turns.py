@@ -41,7 +41,7 @@ def _with_the_check(shared: SharedDatasets) -> SharedDatasets:
 
 def _only_user(shared: list[SharedDatasets], inputs: Inputs, work: Part) -> str | None:
     """The task whose limit in Airflow will do: it alone writes them, and no node reads them."""
-    (first, *others), datasets = shared, inputs.plan.datasets
+    first, *others = shared
     if others or first.parameters or len(first.users) > 1 or inputs.settings.caching.url:
         return None
     (user,) = (task for task in inputs.plan.tasks if task.id in first.users)
@@ -50,9 +50,5 @@ def _only_user(shared: list[SharedDatasets], inputs: Inputs, work: Part) -> str 
     # Airflow may not count a deferred task against the limit.
     if not pod or pod.arguments.get("deferrable"):
         return None
-    written = {datasets[n].content for n in user.outputs if base_name(n) in first.datasets}
-    is_read = any(
-        base_name(name) in first.datasets or datasets[name].content in written - {(None, None)}
-        for name in user.inputs
-    )
+    is_read = first.users[user.id] or any(base_name(n) in first.datasets for n in user.inputs)
     return None if is_read else user.id

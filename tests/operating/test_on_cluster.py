@@ -161,12 +161,16 @@ def test_the_seventh_node_is_replayed_fixed_resumed_and_its_result_fetched(
     assert "ZeroDivisionError" in debugged.stderr and debugged.returncode == 1, debugged
     assert "([1, 2, 3, 4, 5, 6], 0)" in debugged.output
     project.edit(SOURCE, "/ divisor", "/ (divisor or 1)")
-    assert "'n7' succeeded here" in live.cli("runs replay --node n7").stdout
+    replayed = live.cli("runs replay --node n7 --params divisor=0.0")
+    assert "'n7' succeeded here" in replayed.stdout
+    assert "other values of 'params:divisor'" in replayed.stderr
+    assert "other values" not in debugged.stderr
+    assert "'n1' succeeded here" in live.cli("runs replay --node n1").stdout
     assert os.listdir(project.path / "data") == [".gitkeep"]
 
     if not on_s3:
         redeploy(live)
-    live.cli("runs retry -w" + " --new-code" * on_s3)
+    assert "n7 failed" not in live.cli("runs retry -w" + " --new-code" * on_s3).stdout
     assert nodes_started(job) == ["n7", "n8"]
     report = json.loads(live.cli("runs report --format json").stdout)
     assert [(n["name"], n["state"]) for n in report["nodes"]] == [
@@ -297,6 +301,21 @@ def test_a_failed_node_that_joined_a_finished_task_runs_before_the_run_is_green(
 
     live.cli(f"runs fetch out -o {tmp_path}")
     assert json.loads((tmp_path / "data/out.json").read_text()) == 0.5
+
+
+@extended
+def test_a_finished_task_runs_again_after_a_node_is_put_before_it(deploy, tmp_path):
+    live = deploy(REGROUPED.replace('["group.main"]', "[]"), grouping="none")
+    live.cli("run-once -w --run-id r", check=False)
+    live.project.edit(SOURCE, "y / 0", "y")
+    inserted = 'node(lambda x: 10 * x, "x", "x10", name="scale"), node(lambda x: x + 1, "x10"'
+    live.project.edit(SOURCE, 'node(lambda x: x + 1, "x"', inserted)
+    redeploy(live)
+
+    live.cli("runs retry -w")
+
+    live.cli(f"runs fetch out -o {tmp_path}")
+    assert json.loads((tmp_path / "data/out.json").read_text()) == 11
 
 
 @extended

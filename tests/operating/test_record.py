@@ -59,6 +59,23 @@ def test_each_node_has_its_own_memory_cpu_time_and_sizes(commands, make_project,
         assert (busy.outputs["table"].rows, idle.inputs["table"].rows) == (1000, 1000)
 
 
+def test_the_record_survives_a_node_that_hides_its_output_and_an_odd_error(commands, make_project):
+    source = """
+        import os, sys
+
+        def odd():
+            sys.stdout = open(os.devnull, "w")
+            raise ValueError(os.fsdecode(b"no file \\x80"))
+
+        pipeline = Pipeline([node(odd, None, "x", name="odd")])
+    """
+    task = Fused(commands, make_project(source))
+
+    (node,) = record_of(task.task(task.task_id, check=False)).nodes.values()
+
+    assert (node.state, node.error[-1]) == ("failed", r"ValueError: no file \udc80")
+
+
 def test_a_local_run_is_reported_as_a_table_and_as_json(make_project):
     source = "pipeline = Pipeline([node(lambda n: len(b'x' * n), 'params:n', 'x', name='hungry')])"
     project = make_project(source, parameters={"n": 1})

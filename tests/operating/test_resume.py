@@ -49,6 +49,17 @@ SETS_A_GLOBAL = """
         step("c", lambda y: SEEN.get("rate"), "y", "out"),
     ])
 """
+SHARES_AN_OBJECT = """
+    def build():
+        return {"weights": (weights := [0])}, {"tunes": weights}
+
+    pipeline = Pipeline([
+        step("a", build, None, ["x", "y"]),
+        step("b", lambda: 1, None, "one"),
+        step("c", lambda one: one, "one", "two"),
+        step("d", lambda x, y, _: y["tunes"].append(5) or x, ["x", "y", "two"], "out"),
+    ])
+"""
 PASSES = """
     import pathlib, tempfile, threading
 
@@ -89,8 +100,9 @@ def uncopied(name):
         (SPOILS_ITS_INPUT, {}, {"late": "raise"}, "c"),
         (SPOILS_ITS_INPUT, uncopied("y"), {"late": "raise"}, "abc"),
         (SETS_A_GLOBAL, {}, {"c": "raise"}, "abc"),
+        (SHARES_AN_OBJECT, uncopied("x") | uncopied("y"), {"c": "raise"}, "abcd"),
     ],
-    ids=["values", "stopped", "killed", "files", "seeds", "copied", "changed", "global"],
+    ids=["values", "stopped", "killed", "files", "seeds", "copied", "changed", "global", "one"],
 )
 def test_a_retry_gives_kedro_runs_outputs(fused, source, catalog, trips, again):
     task = fused(source, catalog)
@@ -136,6 +148,18 @@ def test_nothing_is_kept_once_an_earlier_task_ran_again_or_parameters_changed(fu
     task.attempt(c="raise")
 
     assert task.attempt(**change).ran == set("abcd")
+
+
+def test_a_catalog_entry_for_a_finished_nodes_output_ends_the_resume(fused):
+    task = fused()
+    task.attempt(c="raise")
+    for project in (task.project, task.image):
+        project.write("conf/base/catalog.yml", json_file("out") | json_file("y"))
+    task.upload()
+
+    assert "entry of 'y' has changed" in task.attempt(unused="raise").output
+    assert task.attempt().ran == set("abcd")
+    assert task.results == task.kedro_runs_outputs()
 
 
 def test_a_task_that_is_cleared_after_its_success_runs_from_its_start(fused):

@@ -1,5 +1,7 @@
 """What compiling decides about shared datasets, assets and dates, and what it refuses."""
 
+from textwrap import dedent
+
 import pytest
 
 from kedro_airflow_k8s.contract.features import Turns
@@ -49,6 +51,37 @@ def test_days_take_turns_if_one_reads_what_another_writes(commands, shop, path):
     assert shared(compiled(commands, shop, "-p", "prices")) == {(): ["price_list"]}
 
 
+QUERY = {**TABLE, "type": "pandas.SQLQueryDataset"}
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "parameters"),
+    [
+        (text_at("stage/a"), text_at("stage"), ()),
+        (text_at("stage"), text_at("s3a://bucket/lake/stage/a"), ()),
+        (text_at("stage"), text_at("stage/"), ()),
+        (text_at(f"a/{DAY}"), text_at("s3a://bucket/lake/a/${runtime_params:before,x}"), ()),
+        (text_at(f"{DAY}/a"), text_at(DAY), ("day",)),
+        (TABLE | {"table_name": "stage"}, QUERY | {"sql": "SELECT * FROM Stage"}, ()),
+        (TABLE | {"table_name": f"t_{DAY}"}, QUERY | {"sql": f"select * from t_{DAY}"}, ("day",)),
+        (TABLE | {"table_name": f"t_{DAY}"}, QUERY | {"sql": "select * from t_2024"}, ()),
+    ],
+)
+def test_data_that_is_read_through_another_entry_is_shared(
+    commands, shop, written, read, parameters
+):
+    shop.write("conf/base/catalog.yml", {"price_list": written, "prices": read})
+
+    assert shared(compiled(commands, shop, "-p", "prices")) == {parameters: ["price_list"]}
+
+
+def test_days_take_turns_if_one_also_writes_anothers_file(commands, shop):
+    paths = {"scratch": f"a/{DAY}", "total": "a/${runtime_params:before,x}"}
+    shop.write("conf/base/catalog.yml", {name: text_at(path) for name, path in paths.items()})
+
+    assert shared(compiled(commands, shop, "-p", "mixing")) == {(): ["scratch", "total"]}
+
+
 def test_files_on_a_lasting_claim_are_shared_unless_overlap_is_allowed(commands, shop):
     shop.write("conf/base/catalog.yml", {n: text_at(f"data/{n}") for n in ("scratch", "total")})
     shop.configure(volume={"existing_claim": "lasting"}, allow_overlap=["total"])
@@ -76,6 +109,33 @@ def test_an_environment_triggers_only_its_own_dags(commands, shop, features):
 
     assert awaited == "kedro://tiny/local/features"
     assert awaited in emitted("local") - emitted("staging")
+
+
+@pytest.mark.parametrize(
+    ("path", "trigger"), [("f", "prices"), (f"f/{DAY}", "prices"), ("f", "s3://bucket/lake/f")]
+)
+def test_an_input_is_its_writers_asset_under_any_name(commands, shop, path, trigger):
+    shop.write("conf/base/catalog.yml", dict.fromkeys(("features", "prices"), text_at(path)))
+    shop.configure({"pipelines": {"prices": {"schedule_on_assets": [trigger]}}})
+
+    (awaited,) = compiled(commands, shop, "-p", "prices").dag.schedule
+
+    assert awaited == "kedro://tiny/local/features"
+
+
+def test_a_parameter_that_the_projects_loader_supplies_is_not_missing(commands, shop):
+    loader = """
+        from kedro.config import OmegaConfigLoader
+
+        class CONFIG_LOADER_CLASS(OmegaConfigLoader):
+            def __init__(self, *args, runtime_params=None, **kwargs):
+                given = {"day": "none", **(runtime_params or {})}
+                super().__init__(*args, runtime_params=given, **kwargs)
+    """
+    shop.write("src/tiny/settings.py", dedent(loader))
+    shop.configure({"pipelines": {"daily": {"cron_expression": "@hourly"}}}, macro_params=[])
+
+    assert compiled(commands, shop, "-p", "daily").dag.schedule == "@hourly"
 
 
 def test_assets_can_be_turned_off(commands, shop):
@@ -119,9 +179,9 @@ def test_a_missing_parameter_is_an_error_once_a_schedule_is_asked_for(commands, 
 
     shop.configure(macro_params=[])
     assert (outcome("compile"), outcome("schedule")) == ((0, True), (1, True))
-    shop.configure(cron_expression="@daily")
+    shop.configure({"pipelines": {"__default__": {"cron_expression": "@daily"}}})
     assert outcome("compile") == (1, True)
-    shop.configure(cron_expression=None)
+    shop.configure({"pipelines": {"__default__": {"cron_expression": None}}})
     assert outcome("compile") == (0, False)
 
 

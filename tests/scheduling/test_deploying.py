@@ -67,6 +67,16 @@ def test_if_one_file_is_someone_elses_none_is_uploaded(commands, shop, dags, tmp
     assert len(list(dags.iterdir())) == 5
 
 
+def test_an_upload_warns_of_another_environments_dag_and_of_rival_schedules(commands, shop, dags):
+    shop.write("conf/prod/parameters.yml", "")
+    commands(shop, "-e", "prod", "upload-pipeline", "-d", "shop")
+
+    said = commands(shop, "upload-pipeline", "--all").output
+
+    assert "replaces the DAG 'shop' of the environment 'prod'" in said
+    assert "'__default__', 'daily' each have a schedule" in said.replace(" and", ",")
+
+
 def test_schedule_says_when_the_next_run_is_without_airflow(commands, shop, dags):
     assert "no next run" in commands(shop, "schedule").output
     shop.configure(end_date=None, start_date="2090-03-02", timezone="Europe/Warsaw")

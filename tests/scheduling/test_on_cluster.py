@@ -8,6 +8,7 @@ import pytest
 from kedro_airflow_k8s.remote import deployment
 from kedro_airflow_k8s.remote.parsing import ParseWatch
 from tests.remote.live import Live, attempts, ending, states
+from tests.shipping.deployed import SOURCE
 from tests.support.airflow_server import AirflowServer
 from tests.support.processes import wait_until
 
@@ -158,6 +159,30 @@ def test_a_failed_day_is_retried_with_its_own_file_after_other_days_have_run(liv
     live.files.rm(f"bucket/lake/total/{DAYS[1]}")
     live.do("mixing", f"backfill --from {DAYS[1]} --to {DAYS[1]} --rerun -w")
     assert live.written("total")[DAYS[1]] == f"counted sales of {DAYS[1]}"
+
+
+@extended
+def test_a_day_waits_for_the_later_of_two_assets_in_the_dags_time_zone(live):
+    joins = 'Pipeline([node(count, ["features", "total"], "summary", name="join")])'
+    live.project.edit(SOURCE, '"prices": Pipeline', f'"joining": {joins}, "prices": Pipeline')
+    own = {"schedule_on_assets": ["features", "total"], "end_date": None}
+    live.project.configure({"pipelines": {"joining": own}}, timezone="Europe/Warsaw")
+    live.cluster.deploy(live.project)
+    for pipeline in ("joining", "daily", "mixing"):
+        live.do(pipeline, "schedule --unpause")
+
+    live.do("daily", f"backfill --from {DAYS[0]} --to {DAYS[1]} -w")
+    live.do("mixing", f"runs start --date {DAYS[0]} -w")
+
+    assert [f"{run.logical_date:%d %H}" for run in live.runs("daily")] == ["01 23", "02 23"]
+    assert [run.state for run in live.finished("joining", 1)] == ["success"]
+    assert list(live.written("summary")) == DAYS[:1]
+
+    live.do("daily", f"runs start --date {DAYS[2]} -w")
+    live.do("mixing", f"runs start --date {DAYS[1]} -w")
+
+    assert [run.state for run in live.finished("joining", 2)] == ["success"] * 2
+    assert list(live.written("summary")) == DAYS[:2]
 
 
 @extended
