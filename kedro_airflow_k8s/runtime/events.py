@@ -86,8 +86,9 @@ class TaskEvents:
 
 
 def say(*lines: str) -> None:
+    text = "\n".join([*lines, ""]).encode(errors="backslashreplace").decode()
     # A node may have replaced sys.stdout.
-    print("\n".join(lines) + "\n", end="", file=sys.__stdout__, flush=True)
+    print(text, end="", file=sys.__stdout__, flush=True)
 
 
 def _without(params: dict[str, object], names: list[str]) -> dict[str, object]:

@@ -57,6 +57,8 @@ _BY_VERSION = {
         "API__SECRET_KEY": "for-tests-only",
         "API_AUTH__JWT_SECRET": "for-tests-only-" * 5,
         "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3000",
+        # After a callback, Airflow 3.0 takes a DAG for missing unless it was parsed this recently.
+        "DAG_PROCESSOR__STALE_DAG_THRESHOLD": "3000",
         "DAG_PROCESSOR__REFRESH_INTERVAL": "3000",
         "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
         "WORKERS__MIN_HEARTBEAT_INTERVAL": "2",
