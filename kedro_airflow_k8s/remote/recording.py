@@ -22,10 +22,11 @@ def runs_nodes(task_id: str) -> bool:
 
 
 class RecordReader:
-    """Asks Airflow only for the lines that it has not seen."""
+    """Follows each try's log while it grows, and reads it whole once the try has ended."""
 
     def __init__(self, api: AirflowApi, copies: Copies | None = None) -> None:
-        self._logs, self._copies = LogReader(api), copies
+        self._copies = copies
+        self._live_logs, self._whole_logs = LogReader(api), LogReader(api)
         self._lines: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         self._copied: list[Event] = []
         self._looked_for: set[tuple[str, int]] = set()
@@ -36,8 +37,7 @@ class RecordReader:
         for task in (task for task in tasks if task.state not in STATES_WITHOUT_LOG):
             earlier = (replace(task, attempt=n, state="failed") for n in range(1, task.attempt))
             for each in (*earlier, task):
-                lines = filter(is_event, self._logs.new_lines(each))
-                self._lines[each.task_id][each.attempt] += lines
+                self._read_try(each)
         tries = (lines for own in self._lines.values() for _, lines in sorted(own.items()))
         events = list(events_in(line for lines in tries for line in lines))
         logged = {event.task for event in events if event.kind == "task_start"}
@@ -47,3 +47,11 @@ class RecordReader:
             self._copied = list(events_in(self._copies()))
         events += [event for event in self._copied if event.task not in logged]
         return RunRecord.of(events, ended={task.task_id for task in tasks if task.finished})
+
+    def _read_try(self, task: TaskRun) -> None:
+        tries = self._lines[task.task_id]
+        if not task.finished:
+            tries[task.attempt] += filter(is_event, self._live_logs.new_lines(task))
+        # Airflow merges a triggerer's lines among those already read, which can hide new ones.
+        elif whole := list(filter(is_event, self._whole_logs.new_lines(task))):
+            tries[task.attempt] = whole

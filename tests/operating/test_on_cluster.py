@@ -205,7 +205,7 @@ def test_an_evicted_pod_and_a_deleted_one_come_back_within_one_try(deploy, defer
     # By the time that a deferred task looks, the pod and its reason may be gone.
     how = ".*" if deferrable else r"on the cluster node \S+ was evicted .*"
     assert re.search(rf"{evicted} {how}\(1 of 3\)", watching.printed), watching.printed
-    assert re.search(rf"{deleted} .*was deleted.*\(2 of 3\)", watching.printed)
+    assert re.search(rf"{deleted} .*was deleted.*\(2 of 3\)", watching.printed), watching.printed
     assert set(attempts(live.get(cluster.namespace, "healed")).values()) <= {0, 1}
     assert most_at_once(pod for pod in history() if pod["metadata"]["name"] != deleted) == 1
     live.cli(f"runs fetch -o {tmp_path}/fetched")
