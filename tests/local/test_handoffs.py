@@ -183,6 +183,7 @@ def texts(rows, dtype):
 
 
 @pytest.mark.parametrize("dtype", [object, "string[pyarrow]"])
+@pytest.mark.slow
 def test_a_frame_with_strings_is_written_without_a_second_copy(tmp_path, dtype):
     frame = pd.concat([pd.DataFrame({"s": texts(250_000, dtype), "n": 1.0})] * 2)
     size = frame.memory_usage(deep=True).sum()

@@ -76,6 +76,7 @@ def test_the_record_survives_a_node_that_hides_its_output_and_an_odd_error(comma
     assert (node.state, node.error[-1]) == ("failed", r"ValueError: no file \udc80")
 
 
+@pytest.mark.slow
 def test_a_local_run_is_reported_as_a_table_and_as_json(make_project):
     source = "pipeline = Pipeline([node(lambda n: len(b'x' * n), 'params:n', 'x', name='hungry')])"
     project = make_project(source, parameters={"n": 1})

@@ -137,6 +137,7 @@ def test_namespace_never_mixes_namespaces():
             assert group.name.startswith(space)
 
 
+@pytest.mark.slow
 def test_dags_have_the_same_bytes_under_any_hash_seed():
     script = """if True:
         import hashlib

@@ -47,6 +47,7 @@ def two_pipelines(whole="sum(found.values())", a=None, b=None):
         ("sum(found.values()).tag('changed')", False),
     ],
 )
+@pytest.mark.slow
 def test_a_task_imports_only_its_own_pipeline_when_that_gives_the_same_nodes(
     make_project, whole, lean
 ):

@@ -102,6 +102,7 @@ def test_a_truncated_savepoint_is_computed_again(pattern, project, commands, sto
 
 
 @pytest.mark.parametrize(("moment", "other_n"), [("saved b", 1), ("saved b", 2), ("loading b", 2)])
+@pytest.mark.slow
 def test_two_runs_saving_at_once_leave_no_wrong_savepoint(
     moment, other_n, project, commands, other_commands
 ):

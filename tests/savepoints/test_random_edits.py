@@ -126,6 +126,7 @@ def edited(model, edit, number, rng, path):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SAVEPOINT_SEEDS", "3"))))
+@pytest.mark.slow
 def test_after_any_edit_the_outputs_equal_those_of_a_fresh_kedro_run(
     seed, commands, tmp_path, store
 ):

@@ -11,6 +11,7 @@ def as_json(path, **more):
     return {"type": "json.JSONDataset", "filepath": path, **more}
 
 
+@pytest.mark.slow
 def test_a_sound_project_passes_with_every_kind_of_dataset(make_project, verify):
     project = make_project(
         """
