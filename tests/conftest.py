@@ -33,6 +33,13 @@ def pytest_configure(config):
         compileall.compile_dir(ROOT / "kedro_airflow_k8s", quiet=2)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Start with the files that use the cluster, so that no long test runs alone at the end."""
+    long = {item.path for item in items if item.get_closest_marker("cluster")}
+    items.sort(key=lambda item: item.path not in long)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cluster") and not os.environ.get("KUBECONFIG"):
         pytest.fail(

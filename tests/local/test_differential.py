@@ -89,7 +89,12 @@ def test_a_trait_in_a_task_for_each_node(commands, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 13))]
+    "seed",
+    [
+        0,
+        *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5)),
+        *(pytest.param(n, marks=[pytest.mark.slow, pytest.mark.extended]) for n in range(5, 13)),
+    ],
 )
 def test_a_random_project_in_every_grouping_mode(commands, tmp_path, seed):
     rng = random.Random(seed)

@@ -21,6 +21,7 @@ SOURCE = f"""
 
 
 @pytest.mark.cluster
+@pytest.mark.extended
 def test_a_group_of_five_thousand_nodes_runs_in_one_pod(airflow3, cluster, make_project):
     project = make_project(SOURCE, parameters="step: 1")
     cluster.deploy(project)

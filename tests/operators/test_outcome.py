@@ -253,6 +253,7 @@ THREE_TASKS = """
 
 
 @pytest.mark.cluster
+@pytest.mark.extended
 def test_three_tasks_of_which_one_is_retried_make_one_mlflow_run(
     airflow3, cluster, make_project, mlflow, gate
 ):

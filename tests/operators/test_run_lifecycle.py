@@ -34,6 +34,7 @@ def project(make_project):
     return make_project(SOURCE, catalog=CATALOG, files={"data/given.txt": "21"})
 
 
+@pytest.mark.extended
 def test_clearing_only_the_failed_tasks_finishes_a_failed_run(airflow3, cluster, project, tmp_path):
     project.configure(env_vars=["WEATHER"])
     cluster.deploy(project)

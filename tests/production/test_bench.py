@@ -124,10 +124,8 @@ def test_a_built_image_with_connections_runs_on_two_nodes_of_a_locked_down_clust
         traces = [airflow.database.dump("connection").encode(), *(f.read_bytes() for f in files)]
 
     assert take_outputs() == expected
-    assert {file.split("/")[4] for file in lake.files.find("bucket/team/runs")} == {
-        "records",
-        "results",
-    }
+    left = {file.split("/")[4] for file in lake.files.find("bucket/team/runs")}
+    assert left == {"code", "records", "results"}
     tasks = [pod for pod in pods() if not pod["metadata"]["name"].startswith("kedro-doctor")]
     assert {pod["spec"].get("nodeName") for pod in tasks} - {None} == {first, second}
     values = {value for secret in secrets() for value in secret["data"].values()}

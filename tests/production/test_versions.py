@@ -16,10 +16,11 @@ from tests.support.airflow import Airflow
 from tests.support.airflow_server import AirflowServer
 from tests.support.processes import ROOT, run
 
-CREDENTIALS = {
-    "run_name": "logins",
-    "credentials": {"db": {"connection": "pg"}, "lake": {"secret": "lake"}},
+AFTER_RELEASE_ONE = {
+    "logins": {"credentials": {"db": {"connection": "pg"}, "lake": {"secret": "lake"}}},
+    "chained": {"schedule_on_assets": ["s3://bucket/in"], "macro_params": ["ds"]},
 }
+SHARED_BY_RUNS = {"clean": {"type": "json.JSONDataset", "filepath": "s3://bucket/clean"}}
 # The old providers lack these, which a DAG says when it is imported.
 NEWER_ARGUMENTS = "on_kill_action|log_events_on_startup|container_name_log_prefix_enabled"
 OPTIONS = {"conf": {"model": {"lr": 1}}, "variables": {"region": "eu", "TOKEN": "t0ken"}}
@@ -29,12 +30,15 @@ OPTIONS = {"conf": {"model": {"lr": 1}}, "variables": {"region": "eu", "TOKEN": 
 def files(tmp_path_factory):
     """A DAG of each kind. One that logs in to Google runs on each Airflow in test_outcome.py."""
     project = release_one.make_project(tmp_path_factory.mktemp("project"))
-    project.write("conf/logins/airflow-k8s.yaml", {"run_config": CREDENTIALS})
+    for name, given in AFTER_RELEASE_ONE.items():
+        project.write(f"conf/{name}/airflow-k8s.yaml", {"run_config": given | {"run_name": name}})
+    project.write("conf/chained/catalog.yml", SHARED_BY_RUNS)
     settings = "conf/new_settings/airflow-k8s.yaml"
     project.write(settings, re.sub(rf" +({NEWER_ARGUMENTS}):.*\n", "", project.read(settings)))
-    for name in [*release_one.SETTINGS, "logins"]:
+    names = [*release_one.SETTINGS, *AFTER_RELEASE_ONE]
+    for name in names:
         project.cli(*release_one.options_for(name), "compile")
-    return [project.path / "dags" / f"{name}.py" for name in [*release_one.SETTINGS, "logins"]]
+    return [project.path / "dags" / f"{name}.py" for name in names]
 
 
 def load(airflow, files):
@@ -98,7 +102,7 @@ CATALOG = """
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("major", [2, 3])
+@pytest.mark.parametrize("major", [2, pytest.param(3, marks=pytest.mark.extended)])
 def test_the_oldest_airflows_pass_doctor_and_run_a_dag(major, cluster, make_project, tmp_path):
     project = make_project(NODES, catalog=CATALOG, files={"data/01_raw/numbers.json": "[1, 2, 3]"})
     cluster.deploy(project)

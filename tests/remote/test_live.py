@@ -300,12 +300,12 @@ def test_no_schedule_is_removed_or_started_unasked(live):
     with pytest.raises(PluginError, match="would also start its schedule"):
         live.job(scheduled).run()
     deployed = (live.server.dags / "nightly.py").read_text()
-    refused = live.cli("-p producer run-once -d nightly", check=False)
+    refused = live.cli("-p producer run-once -d nightly --force", check=False)
     assert "is deployed with a schedule" in refused.stderr
     assert (live.server.dags / "nightly.py").read_text() == deployed
 
     api = live.connection.api
-    api.trigger("nightly", "backlog", api.http.now(), {})
+    api.trigger("nightly", "backlog", {"logical_date": api.http.now()}, {})
     plain = live.sketch("nightly")
     with pytest.raises(PluginError, match=r"would also start its unfinished runs \('backlog'\)"):
         live.job(plain).run(drop_schedule=True)
@@ -451,14 +451,15 @@ def test_an_asset_starts_a_dag_while_a_pod_held_for_kueue_outwaits_its_start_up_
     overdue = time.monotonic() + held["startup_timeout"] + 3
     wait_until(lambda: live.connection.api.dag("consumer"), "the consumer to be parsed")
 
-    live.cli("-p producer run-once -d producer -w --params word=news")
+    live.cli("-p producer run-once -d producer -w --emit-assets --params word=news")
     (started,) = wait_until(
         lambda: PipelineJob.list("consumer", connection=live.connection), "the asset's run"
     )
     assert started.job_id.startswith("asset_triggered__")
     started.wait(timeout=600)
     assert ("read", "[base] The word is news") in started.logs()
-    assert "is deployed with a schedule" in live.cli("run-once -d consumer", check=False).stderr
+    refused = live.cli("-p consumer run-once -d consumer", check=False)
+    assert "is deployed with a schedule" in refused.stderr
 
     time.sleep(max(0, overdue - time.monotonic()))
     admit = '{"spec": {"schedulingGates": null}}'

@@ -123,6 +123,7 @@ def test_with_an_object_store_and_a_second_image(
     assert left == {"early.json": 2, "late.json": 200}
 
 
+@pytest.mark.extended
 def test_no_spark_cluster_is_created_when_no_spark_task_has_work(
     airflow3, cluster, make_project, s3, s3_port
 ):

@@ -143,7 +143,7 @@ def test_a_stale_image_and_a_stale_dag_file_are_not_run_silently(server, cluster
     version = {"replaced": plan_part(read_header(older).hash), "at": time.time()}
     conf = {"kedro_job": {"dag": version | {"plan": plan_part(read_header(newer).hash)}}}
     api = live.connection.api
-    api.trigger("stale", "waits", api.http.now(), conf)
+    api.trigger("stale", "waits", {"logical_date": api.http.now()}, conf)
     job = live.get("stale", "waits")
     logs = server.home / "logs/dag_id=stale/run_id=waits"
     wait_until(lambda: any("Waiting for" in f.read_text() for f in logs.rglob("*.log")), "a wait")

@@ -82,6 +82,7 @@ def test_the_example_runs_on_two_executors_with_the_results_of_kedro_run(
     assert_same_outputs(cluster.read_claim(claim, tmp_path / "fetched"), plain.path / "data")
 
 
+@pytest.mark.extended
 def test_two_runs_side_by_side_survive_the_loss_of_an_executor_and_of_a_driver(
     make_project, cluster, tmp_path
 ):

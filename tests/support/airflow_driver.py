@@ -65,9 +65,11 @@ def describe_task(task, context):
     plain = (str, int, float, bool, list, tuple, dict, type(None))
     fields = {k: v for k, v in vars(task).items() if k[0] != "_" and isinstance(v, plain)}
     shown = {name: getattr(task, name) for name in task.template_fields}
+    # The template fields of a task that starts a run are Airflow's, and differ by its release.
+    has_our_fields = hasattr(task, "project") and not hasattr(task, "trigger_dag_id")
     return {
         "rendered": json.loads(json.dumps(shown, default=lambda each: each.to_dict()))
-        if hasattr(task, "project")
+        if has_our_fields
         else None,
         "assets": [[each.uri for each in side] for side in (task.inlets, task.outlets)],
         "group": task.task_group.group_id,
