@@ -6,6 +6,7 @@ import resource
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 _PEAK = re.compile(rb"VmHWM:\s*(\d+)")
@@ -44,7 +45,8 @@ class Meter:
     def helpers(self, seconds: float) -> tuple[float, int]:
         """Of living children, such as a JVM: their CPU time since last asked, and their memory."""
         cpu, memory = 0.0, 0
-        if seconds >= _SECONDS_WORTH_A_LISTING:
+        # A Spark cluster on which the init script has not run may lack psutil.
+        if seconds >= _SECONDS_WORTH_A_LISTING and find_spec("psutil"):
             import psutil
 
             with suppress(psutil.Error):

@@ -23,7 +23,7 @@ from kedro_airflow_k8s.workflow.literals import literal
 from kedro_airflow_k8s.workflow.part import Inputs, Part, SparkJobs
 
 _POD_SETTINGS = ("node_selectors", "tolerations", "affinity", "volumes", "image")
-_RUNTIME = (KEDRO_REQUIREMENT, "cloudpickle>=2", "packaging>=22")
+_RUNTIME = (KEDRO_REQUIREMENT, "cloudpickle>=2", "packaging>=22", "psutil>=5.9")
 # Every other key may change a result, so savepoints count it. `conf` is counted for all nodes.
 _NO_EFFECT_ON_RESULTS = {"conf", "cluster_name", "conn_id", "artifacts_path", "upload_options"}
 _NO_EFFECT_ON_RESULTS |= {"idle_timeout", "poll_interval"}

@@ -6,7 +6,10 @@ import tempfile
 
 import pytest
 
+from kedro_airflow_k8s.record.events import events_in
+from kedro_airflow_k8s.record.run import RunRecord
 from tests.operating.fused import Fused, json_file, record_of, with_steps
+from tests.support.tasks import run_task
 
 HUNGRY = """
     import time, pandas
@@ -74,6 +77,21 @@ def test_the_record_survives_a_node_that_hides_its_output_and_an_odd_error(comma
     (node,) = record_of(task.task(task.task_id, check=False)).nodes.values()
 
     assert (node.state, node.error[-1]) == ("failed", r"ValueError: no file \udc80")
+
+
+def test_a_cluster_without_psutil_records_its_nodes(make_project):
+    source = """
+        import sys, time
+
+        sys.modules["psutil"] = None
+        pipeline = Pipeline([node(lambda: time.sleep(0.3) or 1, None, "out", name="idle")])
+    """
+    project = make_project(source, catalog=json_file("out"))
+
+    done = run_task(project, {"id": "idle", "nodes": ["idle"]}, version=2)
+
+    (idle,) = RunRecord.of(events_in((done.stdout + done.stderr).splitlines())).nodes.values()
+    assert idle.state == "succeeded" and idle.seconds >= 0.3
 
 
 @pytest.mark.slow

@@ -201,4 +201,4 @@ def test_overlapping_runs_read_their_own_data_through_s3_with_no_volume(
     assert [s3.cat(f"bucket/on{major}.txt") for major in (2, 3)] == [b"on2 on2", b"on3 on3"]
     assert "create_pipeline_storage" not in runs[0].states
     assert cluster.names("persistentvolumeclaims") == set()
-    assert s3.find("bucket/runs") == []
+    assert {file.split("/")[3] for file in s3.find("bucket/runs")} == {"records"}
