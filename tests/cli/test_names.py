@@ -74,6 +74,7 @@ def test_airflow_keeps_every_task_and_edge_and_builds_legal_pods(airflow, dag_fi
     assert loaded["final"]["downstream"] == []
 
 
+@pytest.mark.slow
 def test_the_runtime_finds_every_node_by_its_name(make_project):
     project = make_project(SOURCE, config={"run_config": {"grouping": "single"}})
     project.cli("run-local")

@@ -31,6 +31,7 @@ def test_with_no_host_folder_or_kubeconfig_all_that_needs_them_is_skipped(make_p
     assert "KUBECONFIG" in report["Cluster"]
 
 
+@pytest.mark.slow
 def test_what_is_named_but_not_there_fails(make_project, doctor, tmp_path):
     with reserve_port() as closed:
         address = f"http://127.0.0.1:{closed.getsockname()[1]}"

@@ -57,6 +57,7 @@ def test_a_value_lasts_for_a_run_and_its_retries_and_no_longer(resolving):
     assert a == b == retry != next_run
 
 
+@pytest.mark.slow
 def test_no_secret_is_stored(resolving):
     secrets = ["${oc.env:PASSWORD}", "${vault:password}", "${lease:password}", "${token:}"]
     given = [*secrets[:2], "${globals:key}", "${key}"]
@@ -141,6 +142,7 @@ BUILT_BY_A_HOOK = {
 
 
 @pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.slow
 def test_a_task_names_the_nodes_that_the_plan_lacks(make_project, tmp_path, cached):
     project = make_project(**BUILT_BY_A_HOOK)
     project.configure(caching={"enabled": cached, "url": str(tmp_path / "savepoints")})

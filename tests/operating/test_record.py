@@ -45,6 +45,7 @@ def local_report(project, *options) -> str:
 
 
 @pytest.mark.parametrize("runner", ["sequential", "thread", "parallel"])
+@pytest.mark.slow
 def test_each_node_has_its_own_memory_cpu_time_and_sizes(commands, make_project, runner):
     project = make_project(HUNGRY, catalog=json_file("out", versioned=True))
 

@@ -102,7 +102,8 @@ CATALOG = """
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("major", [2, pytest.param(3, marks=pytest.mark.extended)])
+@pytest.mark.extended
+@pytest.mark.parametrize("major", [2, 3])
 def test_the_oldest_airflows_pass_doctor_and_run_a_dag(major, cluster, make_project, tmp_path):
     project = make_project(NODES, catalog=CATALOG, files={"data/01_raw/numbers.json": "[1, 2, 3]"})
     cluster.deploy(project)

@@ -122,6 +122,7 @@ def test_an_unusable_header_is_refused_without_quoting_it(headers, cause):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_secret_headers_come_from_credentials_or_variables_and_a_given_token_wins(make_project):
     listing = "GET /api/v2/dags"
     access = {"token_command": "cat token.txt", "headers": {"X-Id": "${gate_id}", "X-Key": "none"}}

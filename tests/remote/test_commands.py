@@ -65,6 +65,7 @@ def test_a_wait_that_runs_out_fails_and_leaves_the_run_alone(make_project):
     assert all(request.route.startswith("GET") for request in server.requests)
 
 
+@pytest.mark.slow
 def test_run_once_with_a_wrong_host_says_one_line_and_uploads_nothing(make_project):
     with reserve_port() as closed:
         project = make_project(config={"host": f"http://127.0.0.1:{closed.getsockname()[1]}"})

@@ -66,6 +66,7 @@ def test_hand_offs_files_results_savepoints_and_sweeps_need_only_the_prefix(
 
 
 @pytest.mark.cluster
+@pytest.mark.extended
 def test_files_travel_between_real_pods_with_no_claim(project, airflow3, cluster, s3_server):
     env = s3_server.user("team").env(cluster.expose(s3_server.port))
     nodes = {"first": cluster.nodes[0], "second": cluster.nodes[-1]}

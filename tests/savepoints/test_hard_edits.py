@@ -135,6 +135,7 @@ def test_a_value_never_reads_the_files_of_another_run(
         assert json.loads(project.read("data/out.json")) == ["n=3", "v2"]
 
 
+@pytest.mark.slow
 def test_edits_that_cannot_matter_repeat_nothing(commands, cached_project):
     source = '''
         import importlib.metadata, os, sys, tempfile

@@ -136,6 +136,7 @@ def test_savepoints_are_off_by_default_and_a_run_can_switch_them(chain, commands
     assert commands.run(project, "--no-cache").ran == ALL
 
 
+@pytest.mark.slow
 def test_work_is_found_backwards_from_the_wanted_outputs(chain, commands, tmp_path):
     shared = tmp_path / "prepared.json"
     project = chain({"prepared": stored(shared), "trained": stored("data/trained.json")})
@@ -175,6 +176,7 @@ def test_a_mistake_is_explained(arguments, caching, message, make_project, comma
     assert "Traceback" not in outcome.output
 
 
+@pytest.mark.slow
 def test_what_cannot_be_vouched_for_always_runs_with_all_that_follows(cached_project, commands):
     source = """
         def same(x): return x

@@ -59,6 +59,7 @@ def test_inside_a_spark_group_a_frame_is_restored_and_not_computed_again(cached_
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_code_sent_to_a_cloud_cluster_counts_whole_only_if_the_image_differs(
     make_project, airflow3, tmp_path
 ):

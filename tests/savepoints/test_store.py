@@ -62,6 +62,7 @@ def test_an_unclear_age_prunes_nothing(age, project, commands):
     assert "is not an age with a unit" in outcome.output
 
 
+@pytest.mark.slow
 def test_a_credential_is_neither_stored_nor_part_of_a_fingerprint(cached_project, commands, store):
     dataset = """
         from kedro.io import AbstractDataset

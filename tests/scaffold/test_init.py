@@ -45,6 +45,7 @@ def new_project(make_project):
     return make
 
 
+@pytest.mark.slow
 def test_settings_compile_as_they_are_and_fit_the_linked_schema(new_project):
     project = new_project(SPARK_PROJECT, catalog=CATALOG, hooks=SPARK_HOOK)
 

@@ -109,6 +109,7 @@ def test_what_no_task_runs_does_not_count(deployed, project):
     assert "Warning" not in deployed.task("first").output
 
 
+@pytest.mark.slow
 def test_a_package_that_the_image_has_installed_is_compared_there(deployed, project):
     shutil.move(deployed.image.path / "src", deployed.image.path / "site")
     (deployed.image.path / "src").mkdir()

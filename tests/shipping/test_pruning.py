@@ -18,6 +18,7 @@ def edited(shipping, name):
     return shipping.workflow.project.code.archive
 
 
+@pytest.mark.slow
 def test_only_an_archive_that_nothing_names_is_pruned(shipping, project):
     names = ("unused", "served", "in_conf", "under_way", "elsewhere", "in_folder", "newest")
     archives, files = {}, {}

@@ -133,6 +133,7 @@ def test_verify_gives_tasks_what_is_shipped(shipping, project):
     assert failed.returncode == 1 and ".schema.json" in failed.stdout + failed.stderr
 
 
+@pytest.mark.slow
 def test_the_shipped_logging_configuration_applies(shipping, project):
     handler = {"class": "logging.StreamHandler", "formatter": "own"}
     settings = {"version": 1, "handlers": {"own": handler}}

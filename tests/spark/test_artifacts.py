@@ -24,6 +24,7 @@ def written(project) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in (project.path / "dags").iterdir()}
 
 
+@pytest.mark.slow
 def test_the_archive_holds_no_credentials_and_is_named_by_its_content(project, tmp_path):
     for name in (
         "conf/local/parameters.yml",

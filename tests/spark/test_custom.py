@@ -114,6 +114,7 @@ def test_a_factorys_imports_cannot_clash_with_the_dags_own_names(project, airflo
     assert sum(task["pod"] is not None for task in tasks.values()) == 1
 
 
+@pytest.mark.slow
 def test_a_factorys_dag_can_be_copied_and_its_functions_have_source(project, airflow2):
     imports = "import airflow.providers.cncf.kubernetes\n{0}def go(): return 'gone'\n{0}try:"
     project.edit("src/tiny/factory.py", "try:", imports.format(" " * 12))

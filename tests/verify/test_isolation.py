@@ -119,6 +119,7 @@ def test_links_and_checkpoints_do_not_lead_back_to_the_projects_data(
     assert [file.read_text() for file in disk.iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 def test_outputs_outside_the_scratch_copy_are_refused_before_any_node(
     make_project, verify, tmp_path, server
 ):
@@ -136,6 +137,7 @@ def test_outputs_outside_the_scratch_copy_are_refused_before_any_node(
     assert "--allow-writes" in error and "fine" not in error
 
 
+@pytest.mark.slow
 def test_a_hook_cannot_save_to_shared_storage(make_project, verify, server):
     settings = """
         from kedro.framework.hooks import hook_impl
@@ -221,6 +223,7 @@ def test_an_mlflow_server_is_not_reached(make_project, verify, server, named_in)
     assert "server" in error and "--allow-writes" in error
 
 
+@pytest.mark.slow
 def test_stopping_it_ends_its_processes_and_deletes_its_copies(make_project, tmp_path):
     pid, temporary = tmp_path / "pid", tmp_path / "temporary"
     temporary.mkdir()

@@ -233,6 +233,7 @@ def test_a_hooks_files_and_lost_outputs_are_listed(make_project, verify):
     assert lost.startswith("Not kept: the files of 'x' are lost with their pods.")
 
 
+@pytest.mark.slow
 def test_a_failure_of_kedro_run_is_said_to_be_one(make_project, verify):
     project = make_project("pipeline = Pipeline([node(lambda: 1 / 0, None, 'x', name='a')])")
     said = verify(project, status=1).stderr

@@ -33,6 +33,7 @@ def project(make_project, deployed):
     )
 
 
+@pytest.mark.slow
 def test_another_commit_alone_is_no_difference(project):
     assert project.cli("plan", "--diff", env=SECOND).stdout == "dags/tiny.py is up to date.\n"
     project.cli("compile", "--check", "--strict", env=SECOND)

@@ -87,6 +87,7 @@ def uris(value):
     return set(found) - {None}
 
 
+@pytest.mark.slow
 def test_an_old_file_keeps_its_ids_and_tags(dags):
     dag = dags["shop_sales"]
     assert dag["tags"] == [

@@ -134,6 +134,7 @@ def conf(tmp_path_factory):
 @example(text="???", strategy="destructive")
 @example(text="\\???", strategy="soft")
 @example(text="\\\\${a} ${", strategy="soft")
+@pytest.mark.slow
 def test_any_text_reaches_parameters_and_resolvers_beside_its_siblings(conf, text, strategy):
     overrides = {"model": {"note": text}, "own": {"a": [text]}}
     options = {"base_env": "base", "merge_strategy": {"parameters": strategy}}
