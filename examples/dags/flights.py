@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "9727a6186de1b5c5.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "68f4e3528d0fa772.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "9727a6186de1b5c5.97a314e7c883.2e23"
+CONTENT_HASH = "68f4e3528d0fa772.97a314e7c883.2e23"
 
 
 def workflow():
@@ -43,7 +43,7 @@ def workflow():
             "kedro-pyspark-0": KedroTask(
                 operator="KedroPodOperator",
                 upstream=["create-spark-cluster"],
-                arguments={"schedule_timeout_seconds": 86400},
+                arguments={"schedule_timeout_seconds": 86400, "trigger_rule": "always"},
                 pod="__default__",
                 spec=TaskSpec(
                     nodes=["sample_flights", "drop_cancelled__d2a5b670", "label", "count_delays"],
@@ -93,7 +93,7 @@ def workflow():
             "summarise-weather-7f214653": KedroTask(
                 operator="KedroPodOperator",
                 upstream=["data_volume_init"],
-                arguments={"schedule_timeout_seconds": 86400},
+                arguments={"schedule_timeout_seconds": 86400, "trigger_rule": "always"},
                 pod="__default__",
                 spec=TaskSpec(
                     nodes=["summarise_weather__7f214653"],
@@ -108,10 +108,10 @@ def workflow():
             "kedro-pyspark-1": KedroTask(
                 operator="KedroPodOperator",
                 upstream=[
+                    "create-spark-cluster",
                     "kedro-pyspark-0",
                     "choose-carriers",
                     "summarise-weather-7f214653",
-                    "create-spark-cluster",
                 ],
                 pod="__default__",
                 spec=TaskSpec(
@@ -183,10 +183,7 @@ def workflow():
                 inlets=["kedro://flights/modelling.classifier"],
                 outlets=["kedro://flights/metrics"],
             ),
-            "create_pipeline_storage": DagTask(
-                operator="CreateVolumeOperator",
-                arguments={"retries": 2, "retry_delay": timedelta(seconds=10)},
-            ),
+            "create_pipeline_storage": DagTask(operator="EmptyOperator"),
             "data_volume_init": DagTask(
                 operator="EmptyOperator",
                 upstream=["create_pipeline_storage"],
@@ -200,13 +197,17 @@ def workflow():
                 upstream=["kedro-pyspark-0", "kedro-pyspark-1"],
             ),
             "delete_pipeline_storage": DagTask(
-                operator="DeleteVolumeOperator",
+                operator="EmptyOperator",
+                upstream=["modelling-evaluate"],
+            ),
+            "finish_run": DagTask(
+                operator="FinishRunOperator",
                 upstream=["modelling-evaluate"],
                 arguments={"retries": 2, "retry_delay": timedelta(seconds=10)},
             ),
             "final": DagTask(
                 operator="EmptyOperator",
-                upstream=["modelling-evaluate", "delete-spark-cluster", "delete_pipeline_storage"],
+                upstream=["modelling-evaluate", "kedro-pyspark-0", "kedro-pyspark-1"],
             ),
         },
         # What every task is told about the Kedro project. ProjectSpec below explains it.
@@ -295,8 +296,8 @@ def encode_dates(dates: Dates) -> dict[str, object]:
 
 
 CHECK_TASK = "check_savepoints"
-CREATE_VOLUME = "create_pipeline_storage"
 DELETE_CLUSTER = "delete-spark-cluster"
+FINISH_RUN = "finish_run"
 KEDRO_GROUP = "kedro"  # Airflow's task group around the tasks that run nodes
 EMPTY_OPERATOR = "EmptyOperator"
 SENSOR_OPERATOR = "ExternalTaskSensor"
@@ -534,6 +535,7 @@ class TaskSpec(Record):
     reads: dict[str, Read] = field(default_factory=dict)
     writes: dict[str, Stored] = field(default_factory=dict)
     volume: str | None = None  # where the run's volume is mounted
+    seeds: str | None = None  # it is mounted here instead: copy `volume` to it, and leave a link
     sweeps: bool = False  # it deletes the expired hand-offs of the DAG's other runs
     last: bool = False  # no task follows it, so it may be the one that ends the run
     imports: list[str] = field(default_factory=list)  # smaller pipelines that hold the nodes
@@ -800,6 +802,7 @@ class Volume(Feature):
     owner: int | None  # unset leaves `fsGroup` out
     one_node: bool  # the pods that mount it must share a Kubernetes node
     seed_image: str
+    link_target: str | None = None  # set if tasks seed it in their own containers
     claim_spec: Manifest | None = None  # unset for a PVC that exists already
     keep_days: int = 0
     holds_results: bool = False  # it is kept after a successful run too
@@ -834,7 +837,11 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     name = next((m["name"] for m in mounts if m["mountPath"] == volume.mount_path), None)
     if name is None:
         name = claim_volume(spec.setdefault("volumes", []), claim)
-        mounts.append({"name": name, "mountPath": volume.mount_path})
+        if not (seed_image and volume.link_target):
+            mounts.append({"name": name, "mountPath": volume.mount_path})
+    if volume.link_target:
+        # Later tasks too, since a first one may pass on a path in which the link is resolved.
+        mounts.append({"name": name, "mountPath": volume.link_target})
     volume.set_owner(pod)
     if volume.one_node:
         label = {CLAIM_LABEL: digest([claim], 12)}
@@ -843,7 +850,7 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
         rules.setdefault("requiredDuringSchedulingIgnoredDuringExecution", []).append(
             {"labelSelector": {"matchLabels": label}, "topologyKey": "kubernetes.io/hostname"}
         )
-    if seed_image:
+    if seed_image and not volume.link_target:
         copied = ("imagePullPolicy", "resources", "securityContext")
         seeder = {
             **{key: copy.deepcopy(container[key]) for key in copied if key in container},
@@ -1129,8 +1136,6 @@ def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Contex
     resumes = task.resumes and len(task.spec.nodes) > 1
     if not resumes:
         before = {each for each in before if workflow.kedro_task(each).fused}
-    elif task.spec.volume:
-        before.add(CREATE_VOLUME)  # `runs retry --from-node` cannot reach the volume, so clears it
     if is_checked and task_id != CHECK_TASK and CHECK_TASK in workflow.tasks:
         before.add(CHECK_TASK)
     tries = require_finished(workflow, before, context)
@@ -1207,6 +1212,26 @@ def with_dates(context: Context, dates: Dates | None) -> Context:
     changed = copy.copy(context)
     changed.update({k: v for k, v in macros.items() if v is not None or k not in context})
     return changed
+
+
+def task_states(context: Context) -> dict[str, str]:
+    run_id, instance = context["run_id"], context["ti"]
+    if is_airflow_3():
+        return dict(instance.get_task_states(dag_id=instance.dag_id, run_ids=[run_id])[run_id])
+    return {each.task_id: each.state for each in context["dag_run"].get_task_instances()}
+
+
+def skip_task(task_id: str, context: Context) -> None:
+    """Call it last: on Airflow 3 it ends this task, as a success."""
+    if is_airflow_3():
+        try:
+            from airflow.sdk.exceptions import DownstreamTasksSkipped
+        except ImportError:
+            from airflow.exceptions import DownstreamTasksSkipped
+        raise DownstreamTasksSkipped(tasks=[task_id])
+    from airflow.models.skipmixin import SkipMixin
+
+    SkipMixin().skip(context["dag_run"], None, [context["dag"].get_task(task_id)])
 
 
 CHECKED = "already_checked"  # the provider's label for a pod that no later try may follow
@@ -1463,6 +1488,9 @@ class Extension(Generic[AnyFeature]):
     def finished(self, task_id: str, context: Context) -> None:
         """The task has succeeded, perhaps with no work."""
 
+    def finish_run(self, context: Context) -> None:
+        """All of the run's nodes have succeeded. This may be called twice."""
+
     def environment(self, context: Context) -> dict[str, str]:
         return {}
 
@@ -1514,16 +1542,18 @@ class KedroProject:
 
     def finished(self, task_id: str, context: Context) -> None:
         """Call it when a task has succeeded, also with no work."""
-        if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
+        if isinstance(self.workflow.tasks.get(task_id), KedroTask):
             note_finished(self.workflow, task_id, context)
         for extension in self.extensions:
             extension.finished(task_id, context)
 
-    def require_complete(self, context: Context) -> None:
-        """Call it before the run ends, and before its volume is deleted."""
+    def finish_run(self, context: Context) -> None:
+        """Fail unless every node has run, and then tidy up."""
         tasks = self.workflow.tasks.items()
         fused = (task_id for task_id, t in tasks if isinstance(t, KedroTask) and t.fused)
         require_finished(self.workflow, fused, context)
+        for extension in self.extensions:
+            extension.finish_run(context)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
         """Create what the operator's pod needs. Returns false instead if the task has no work."""
@@ -1631,33 +1661,6 @@ class KedroProject:
         return values
 
 
-class NotesItsEnd:
-    """Airflow calls `post_execute` after a success, deferred or not."""
-
-    project: KedroProject
-    task_id: str
-
-    def prepare_for_execution(self) -> BaseOperator:
-        task = super().prepare_for_execution()  # type: ignore[misc]
-        uris = (getattr(each, "uri", OWN_SCHEME) for each in (*task.inlets, *task.outlets))
-        if is_airflow_3() and not all(uri.startswith(OWN_SCHEME) for uri in uris):
-            # Airflow would fail the task if another DAG had named one of its assets first.
-            task.inlets, task.outlets = [], []
-        return task
-
-    def post_execute(self, context: Context, result: object = None) -> None:
-        super().post_execute(context, result)  # type: ignore[misc]
-        self.project.finished(self.task_id, context)
-
-
-class KedroOperator(NotesItsEnd, BaseOperator):
-    """The base of the plugin's operators that start no pod."""
-
-    def __init__(self, *, project: KedroProject, **kwargs: object) -> None:
-        super().__init__(**kwargs)
-        self.project = project
-
-
 def asset_at(uri: str, assets: Assets | None) -> Asset:
     """The asset, or a reference if it is not this project's to name.
 
@@ -1710,6 +1713,64 @@ class AssetEvents(Extension[Assets]):
                 if days := day.toordinal() - dates["logical_date"].toordinal():
                     return {k: pendulum.instance(v).add(days=days) for k, v in dates.items()}
         return dates
+
+
+class NotesItsEnd:
+    """Airflow calls `post_execute` after a success, deferred or not."""
+
+    project: KedroProject
+    task_id: str
+    do_xcom_push: bool
+
+    def prepare_for_execution(self) -> BaseOperator:
+        task = super().prepare_for_execution()  # type: ignore[misc]
+        uris = (getattr(each, "uri", OWN_SCHEME) for each in (*task.inlets, *task.outlets))
+        if is_airflow_3() and not all(uri.startswith(OWN_SCHEME) for uri in uris):
+            # Airflow would fail the task if another DAG had named one of its assets first.
+            task.inlets, task.outlets = [], []
+        return task
+
+    def post_execute(self, context: Context, result: object = None) -> None:
+        super().post_execute(context, result)  # type: ignore[misc]
+        self.project.finished(self.task_id, context)
+        tasks = self.project.workflow.tasks
+        if not (isinstance(task := tasks[self.task_id], KedroTask) and task.spec.last):
+            return
+        if FINISH_RUN not in tasks:
+            try_to_finish_run(self.project, (), context)
+        # Airflow 3 drops the result of a task that skips another.
+        elif not self.do_xcom_push:
+            others = set(tasks[FINISH_RUN].upstream) - {self.task_id}
+            if try_to_finish_run(self.project, others, context):
+                skip_task(FINISH_RUN, context)
+
+
+def try_to_finish_run(project: KedroProject, awaited: Collection[str], context: Context) -> bool:
+    """Finish the run if the `awaited` tasks have succeeded. Returns whether that is done."""
+    try:
+        states = task_states(context) if awaited else {}
+        if is_last := all(states.get(each) == "success" for each in awaited):
+            project.finish_run(context)
+    except Exception as error:
+        # The task's own work has succeeded. `finish_run` tries again, or a later run sweeps.
+        context["task"].log.warning("This task could not finish the run: %s", error)
+        return False
+    return is_last
+
+
+class KedroOperator(NotesItsEnd, BaseOperator):
+    """The base of the plugin's operators that start no pod."""
+
+    def __init__(self, *, project: KedroProject, **kwargs: object) -> None:
+        super().__init__(**kwargs)
+        self.project = project
+
+
+class FinishRunOperator(KedroOperator):
+    """Finishes a run that its last task has not: two ended at once, or none had to run again."""
+
+    def execute(self, context: Context) -> None:
+        self.project.finish_run(context)
 
 
 # Airflow shows these in its Rendered tab. They can hold neither a secret nor Jinja.
@@ -1777,133 +1838,6 @@ def secure_xcom_sidecar(pod: V1Pod) -> None:
                 sidecar.image, sidecar.image_pull_policy = own.image, own.image_pull_policy
 
 
-EXPIRES = LABEL_PREFIX + "expires"
-
-
-class RunVolume(Extension[Volume]):
-    """Gives the run's PVC to the pods that need it."""
-
-    def claim_name(self, context: Context) -> str:
-        return self.settings.claim_name(run_labels(context)[RUN_LABEL])
-
-    def connect(self) -> CoreV1Api:
-        return KubernetesHook(**self.settings.connection).core_v1_client
-
-    def before_pod(self, operator: BaseOperator, context: Context) -> None:
-        if operator.project.workflow.spec_of(operator.task_id).volume:
-            if operator.namespace != self.settings.namespace:
-                raise AirflowFailException(
-                    f"A policy moved the pod to {operator.namespace}, away from the run's volume. "
-                    "Set `run_config.namespace` to that, and compile again."
-                )
-            self.ensure(operator.client, context)
-
-    def edit_pod(self, pod: Manifest, operator: BaseOperator, context: Context) -> Manifest:
-        workflow, volume = operator.project.workflow, self.settings
-        if (task := workflow.kedro_task(operator.task_id)).spec.volume:
-            # A policy may have changed the task's image, as for a registry mirror.
-            same = volume.seed_image == workflow.pod_of(operator.task_id).image
-            image = operator.image if same else volume.seed_image
-            mount_claim(pod, volume, self.claim_name(context), image if task.seeds_volume else None)
-        return pod
-
-    def ensure(self, client: CoreV1Api, context: Context, quota_seconds: int = 0) -> None:
-        """Create the PVC, or put off its expiry. A failed run has at least a day to be resumed.
-
-        `quota_seconds` is how long to wait for room in the namespace's quota.
-        """
-        if not self.settings.claim_spec:
-            return
-        name, namespace = self.claim_name(context), self.settings.namespace
-        expires = datetime.now(timezone.utc) + timedelta(days=max(self.settings.keep_days, 1))
-        annotations = {EXPIRES: expires.isoformat(timespec="seconds"), **run_ids(context)}
-        labels = run_labels(context)
-        metadata = {"name": name, "labels": labels, "annotations": annotations}
-        claim = {"metadata": metadata, "spec": self.settings.claim_spec}
-        for second in range(300):
-            time.sleep(1 if second else 0)
-            with ignoring(404):
-                patch = client.patch_namespaced_persistent_volume_claim
-                found = with_retries(patch, name, namespace, {"metadata": metadata})
-                if not found.metadata.deletion_timestamp:
-                    return
-                continue
-            try:
-                with ignoring(409):
-                    with_retries(client.create_namespaced_persistent_volume_claim, namespace, claim)
-                    return
-            except ApiException as error:
-                if "exceeded quota" not in str(error.body):
-                    raise
-                if second >= quota_seconds:
-                    raise AirflowException(
-                        f"The namespace {namespace} has no room for the run's claim: "
-                        f"{json.loads(error.body)['message']}. Raise the quota, or delete the "
-                        f"claims of earlier runs (label {DAG_LABEL}={labels[DAG_LABEL]}). Fewer "
-                        "are kept with a lower `storage.keep_days`, or with `storage.url`."
-                    ) from None
-        raise TimeoutError(f"The claim {name} is still being deleted. Delete the pods that use it.")
-
-    def expired_claims(self, client: CoreV1Api, context: Context) -> Iterator[V1ObjectMeta]:
-        """The metadata of the expired PVCs of this DAG's other runs that no unfinished pod uses."""
-        mine, namespace = f"{DAG_LABEL}={run_labels(context)[DAG_LABEL]}", self.settings.namespace
-        pods = with_retries(client.list_namespaced_pod, namespace, label_selector=mine).items
-        busy = {
-            pod.metadata.labels.get(RUN_LABEL)
-            for pod in pods
-            if pod.status.phase not in ("Succeeded", "Failed")
-        }
-        busy.add(run_labels(context)[RUN_LABEL])
-        list_claims = client.list_namespaced_persistent_volume_claim
-        claims = with_retries(list_claims, namespace, label_selector=mine)
-        now = datetime.now(timezone.utc)
-        for metadata in (claim.metadata for claim in claims.items):
-            try:
-                expires = datetime.fromisoformat((metadata.annotations or {})[EXPIRES])
-            except (KeyError, ValueError):
-                continue
-            idle = metadata.labels.get(RUN_LABEL) not in busy
-            if idle and expires.astimezone(timezone.utc) < now:
-                yield metadata
-
-
-class CreateVolumeOperator(KedroOperator):
-    """Deletes the expired PVCs of the DAG's earlier runs, and then creates this run's."""
-
-    def execute(self, context: Context) -> None:
-        volume = self.project.extension(RunVolume)
-        context["ti"].xcom_push(key=PVC_XCOM, value=volume.claim_name(context))
-        if not volume.settings.claim_spec:
-            return
-        client = volume.connect()
-        expired = list(volume.expired_claims(client, context))
-        for claim in expired:
-            self.log.info("Deleting the expired claim %s", claim.name)
-            # The precondition spares a claim whose run was resumed a moment ago.
-            unchanged = {"preconditions": {"resourceVersion": claim.resource_version}}
-            with ignoring(404, 409):
-                delete = client.delete_namespaced_persistent_volume_claim
-                with_retries(delete, claim.name, claim.namespace, body=unchanged)
-        # A quota counts a deleted claim for a little longer.
-        volume.ensure(client, context, quota_seconds=60 if expired else 0)
-
-
-class DeleteVolumeOperator(KedroOperator):
-    """Deletes the run's PVC, unless it holds results. It runs only if the run succeeded."""
-
-    def execute(self, context: Context) -> None:
-        self.project.require_complete(context)
-        volume = self.project.extension(RunVolume)
-        name, settings, client = volume.claim_name(context), volume.settings, volume.connect()
-        if settings.holds_results and not run_conf(context).get(CONF_STORE):
-            volume.ensure(client, context)
-            self.log.info("Results stay on the claim %s for %s days", name, settings.keep_days)
-        else:
-            with ignoring(404):
-                delete = client.delete_namespaced_persistent_volume_claim
-                with_retries(delete, name, settings.namespace)
-
-
 def build_dag(
     workflow: Workflow, classes: Mapping[str, Callable[..., Any]], content_hash: str
 ) -> DAG:
@@ -1969,6 +1903,123 @@ def operator_arguments(
         if task.fused:
             own["doc_md"] = f"{NODES_HEADING}\n" + "".join(f"\n- `{n}`" for n in task.spec.nodes)
     return {**own, **task.arguments}
+
+
+EXPIRES = LABEL_PREFIX + "expires"
+QUOTA_SECONDS = 60
+
+
+class RunVolume(Extension[Volume]):
+    """Gives the run's PVC to the pods that need it."""
+
+    def claim_name(self, context: Context) -> str:
+        return self.settings.claim_name(run_labels(context)[RUN_LABEL])
+
+    def connect(self) -> CoreV1Api:
+        return KubernetesHook(**self.settings.connection).core_v1_client
+
+    def before_pod(self, operator: BaseOperator, context: Context) -> None:
+        if operator.project.workflow.spec_of(operator.task_id).volume:
+            if operator.namespace != self.settings.namespace:
+                raise AirflowFailException(
+                    f"A policy moved the pod to {operator.namespace}, away from the run's volume. "
+                    "Set `run_config.namespace` to that, and compile again."
+                )
+            self.provide(operator.client, context)
+
+    def finish_run(self, context: Context) -> None:
+        """Delete the run's PVC, unless it holds results."""
+        name, settings = self.claim_name(context), self.settings
+        if not settings.claim_spec:
+            return
+        if settings.holds_results and not run_conf(context).get(CONF_STORE):
+            self.ensure(self.connect(), context)
+            log = context["task"].log
+            log.info("Results stay on the claim %s for %s days", name, settings.keep_days)
+        else:
+            with ignoring(404):
+                delete = self.connect().delete_namespaced_persistent_volume_claim
+                with_retries(delete, name, settings.namespace)
+
+    def edit_pod(self, pod: Manifest, operator: BaseOperator, context: Context) -> Manifest:
+        workflow, volume = operator.project.workflow, self.settings
+        if (task := workflow.kedro_task(operator.task_id)).spec.volume:
+            # A policy may have changed the task's image, as for a registry mirror.
+            same = volume.seed_image == workflow.pod_of(operator.task_id).image
+            image = operator.image if same else volume.seed_image
+            mount_claim(pod, volume, self.claim_name(context), image if task.seeds_volume else None)
+        return pod
+
+    def provide(self, client: CoreV1Api, context: Context) -> None:
+        """See to it that the PVC exists, and leave its name in an XCom for pod templates."""
+        context["ti"].xcom_push(key=PVC_XCOM, value=self.claim_name(context))
+        if self.settings.claim_spec:
+            self.ensure(client, context)
+
+    def ensure(self, client: CoreV1Api, context: Context) -> None:
+        """Create the PVC, or put off its expiry. A failed run has at least a day to be resumed."""
+        name, namespace = self.claim_name(context), self.settings.namespace
+        expires = datetime.now(timezone.utc) + timedelta(days=max(self.settings.keep_days, 1))
+        annotations = {EXPIRES: expires.isoformat(timespec="seconds"), **run_ids(context)}
+        labels = run_labels(context)
+        metadata = {"name": name, "labels": labels, "annotations": annotations}
+        claim = {"metadata": metadata, "spec": self.settings.claim_spec}
+        for second in range(300):
+            time.sleep(1 if second else 0)
+            with ignoring(404):
+                patch = client.patch_namespaced_persistent_volume_claim
+                found = with_retries(patch, name, namespace, {"metadata": metadata})
+                if not found.metadata.deletion_timestamp:
+                    return
+                continue
+            self.delete_expired(client, context)
+            try:
+                with ignoring(409):
+                    with_retries(client.create_namespaced_persistent_volume_claim, namespace, claim)
+                    return
+            except ApiException as error:
+                if "exceeded quota" not in str(error.body):
+                    raise
+                # Another task may have just made this claim, or deleted one that still counts.
+                if second >= QUOTA_SECONDS:
+                    raise AirflowException(
+                        f"The namespace {namespace} has no room for the run's claim: "
+                        f"{json.loads(error.body)['message']}. Raise the quota, or delete the "
+                        f"claims of earlier runs (label {DAG_LABEL}={labels[DAG_LABEL]}). Fewer "
+                        "are kept with a lower `storage.keep_days`, or with `storage.url`."
+                    ) from None
+        raise TimeoutError(f"The claim {name} is still being deleted. Delete the pods that use it.")
+
+    def delete_expired(self, client: CoreV1Api, context: Context) -> None:
+        for claim in self.expired_claims(client, context):
+            context["task"].log.info("Deleting the expired claim %s", claim.name)
+            # The precondition spares a claim whose run was resumed a moment ago.
+            unchanged = {"preconditions": {"resourceVersion": claim.resource_version}}
+            with ignoring(404, 409):
+                delete = client.delete_namespaced_persistent_volume_claim
+                with_retries(delete, claim.name, claim.namespace, body=unchanged)
+
+    def expired_claims(self, client: CoreV1Api, context: Context) -> Iterator[V1ObjectMeta]:
+        """The metadata of the expired PVCs of this DAG's other runs that no unfinished pod uses."""
+        mine, namespace = f"{DAG_LABEL}={run_labels(context)[DAG_LABEL]}", self.settings.namespace
+        pods = with_retries(client.list_namespaced_pod, namespace, label_selector=mine).items
+        busy = {
+            pod.metadata.labels.get(RUN_LABEL)
+            for pod in pods
+            if pod.status.phase not in ("Succeeded", "Failed")
+        }
+        busy.add(run_labels(context)[RUN_LABEL])
+        list_claims = client.list_namespaced_persistent_volume_claim
+        claims = with_retries(list_claims, namespace, label_selector=mine)
+        now = datetime.now(timezone.utc)
+        for metadata in (claim.metadata for claim in claims.items):
+            try:
+                expires = datetime.fromisoformat((metadata.annotations or {})[EXPIRES])
+            except (KeyError, ValueError):
+                continue
+            idle = metadata.labels.get(RUN_LABEL) not in busy
+            if idle and expires.astimezone(timezone.utc) < now:
+                yield metadata
 
 
 class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
@@ -2123,5 +2174,5 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         return task_manifest(self, context)
 
 
-CLASSES = {name: globals()[name] for name in ["AssetEvents", "CreateVolumeOperator", "DeleteVolumeOperator", "EmptyOperator", "KedroPodOperator", "RunVolume"]}
+CLASSES = {name: globals()[name] for name in ["AssetEvents", "EmptyOperator", "FinishRunOperator", "KedroPodOperator", "RunVolume"]}
 dag = build_dag(WORKFLOW, CLASSES, CONTENT_HASH)

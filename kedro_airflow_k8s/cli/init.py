@@ -79,7 +79,7 @@ def init(
     wanted: files.Files = {}
     steps = []
     if not (extras and settings.exists() and choices == Choices()):
-        wanted |= files.settings_files(project, found, choices)
+        wanted |= files.settings_files(project, found, choices, with_dockerfile)
     every = [RunConfig()] if wanted else _settings(invocation)
     stores = packages_for([storage, *(u for s in every for u in (s.storage.url, s.caching.url))])
     if extras:

@@ -33,7 +33,7 @@ from kedro_airflow_k8s.remote.run_files import Advance
 from kedro_airflow_k8s.runtime.task_files import result_name
 
 context_option = click.option(
-    "--context", help="The kubeconfig's context, to read a volume. [default: the current one]"
+    "--context", help="The kubeconfig's context, to reach a volume. [default: the current one]"
 )
 
 

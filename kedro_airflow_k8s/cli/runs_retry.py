@@ -16,6 +16,7 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say, warn
 from kedro_airflow_k8s.cli.run_display import conclude
+from kedro_airflow_k8s.cli.runs_data import context_option
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
 from kedro_airflow_k8s.contract.names import CONF_CODE, code_part
 from kedro_airflow_k8s.errors import PluginError, some
@@ -24,6 +25,7 @@ from kedro_airflow_k8s.remote.going_back import edited_nodes, go_back_to
 from kedro_airflow_k8s.remote.job import JobStatus, PipelineJob
 from kedro_airflow_k8s.remote.parsing import hash_of
 from kedro_airflow_k8s.remote.retrying import require_failed, run_again, tasks_to_retry
+from kedro_airflow_k8s.remote.run_data import RunData, reporting
 
 
 @click.command()
@@ -33,6 +35,7 @@ from kedro_airflow_k8s.remote.retrying import require_failed, run_again, tasks_t
     "--new-code", is_flag=True, help="Ship the project's code as it is now, and go on with that."
 )
 @click.option("--from-node", help="Also run this finished node again, and all that follows it.")
+@context_option
 @wait_option
 @unpause_option
 @json_option
@@ -44,6 +47,7 @@ def retry(
     dag_name: str | None,
     new_code: bool,
     from_node: str | None,
+    context: str | None,
     minutes: float,
     unpause: bool,
     as_json: bool,
@@ -55,8 +59,8 @@ def retry(
     if from_node:
         project, settings = invocation.compiler.project, invocation.config.run_config
         record, graph = whole_record(invocation, status), api.task_graph(job.dag_id)
-        back = go_back_to(from_node, status.run, record, graph, project, settings)
-        chosen = tasks_to_retry(api, status.run, [back.task_id]).union(back.also_clear)
+        with RunData(status.run, record, project, settings, reporting(notice), context) as data:
+            chosen = tasks_to_retry(api, status.run, [go_back_to(from_node, data, graph)])
     else:
         chosen = tasks_to_retry(api, status.run)
         _mention_edits(invocation, status, chosen)

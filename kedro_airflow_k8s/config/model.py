@@ -190,6 +190,8 @@ class RunConfig(Section):
     """Which of its nodes name a fused task. With `first`, appending a node keeps the task's id."""
     task_group: bool = True
     """Put the tasks that run nodes in the group `kedro`, which Airflow's graph shows collapsed."""
+    empty_tasks: bool = True
+    """Keep the tasks that do nothing, such as `final`, for sensors that wait for their ids."""
     group_spark_nodes: bool = True
     """False means `grouping: none`."""
     spark_hooks: list[str] = Field(default_factory=list)

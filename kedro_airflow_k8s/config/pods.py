@@ -229,6 +229,8 @@ class Volume(Section):
     """The claim's access modes, also those of an existing claim."""
     skip_init: bool = False
     """Do not copy the image's data folder to the volume."""
+    seed_in: Literal["init_container", "task_container"] = "init_container"
+    """Where that copy is made. `task_container` is faster, but must be able to replace `data/`."""
     owner: NonNegativeInt | None = 0
     """The pods' `fsGroup`. `null` leaves it out, for a cluster that assigns its own."""
     existing_claim: DnsName | None = None

@@ -15,14 +15,14 @@ from kedro_airflow_k8s.config.files import dotted
 from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE, check_shape
 from kedro_airflow_k8s.config.scheduling import DROPPED_MACROS, MACROS, no_equivalent
 from kedro_airflow_k8s.config.yaml_reader import read_yaml
-from kedro_airflow_k8s.contract.names import CREATE_VOLUME, MLFLOW_RUN_XCOM, PVC_XCOM, START_MLFLOW
+from kedro_airflow_k8s.contract.names import MLFLOW_RUN_XCOM, PVC_XCOM, START_MLFLOW
 from kedro_airflow_k8s.errors import PluginError
 
 _OBJECTS = ("conn", "dag", "dag_run", "macros", "params", "task", "task_instance", "ti", "var")
 _FILTERS = ("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz")
 _DEFINITIONS = {
     **{name: expression for name, expression in MACROS.items() if name != expression},
-    PVC_XCOM: f"ti.xcom_pull(task_ids='{CREATE_VOLUME}', key='{PVC_XCOM}')",
+    PVC_XCOM: f"ti.xcom_pull(task_ids=ti.task_id, key='{PVC_XCOM}')",
     MLFLOW_RUN_XCOM: f"ti.xcom_pull(task_ids='{START_MLFLOW}', key='{MLFLOW_RUN_XCOM}') or ''",
 }
 # Without `task_ids`, Airflow 3 looks only at the task's own XComs.

@@ -27,6 +27,7 @@ class Volume(Feature):
     owner: int | None  # unset leaves `fsGroup` out
     one_node: bool  # the pods that mount it must share a Kubernetes node
     seed_image: str
+    link_target: str | None = None  # set if tasks seed it in their own containers
     claim_spec: Manifest | None = None  # unset for a PVC that exists already
     keep_days: int = 0
     holds_results: bool = False  # it is kept after a successful run too

@@ -9,6 +9,7 @@ DEFAULT_PIPELINE = "__default__"
 DEFAULT_PROFILE = "__default__"  # also the name of the default pod template
 SPARK_TAG = "kedro-airflow-k8s.group.pyspark"
 DEFAULT_TAG = "kedro-airflow-k8s.group.default"
+DATA_FOLDER = "data"  # in the project; the run's volume takes its place
 TUNING_FILE = "airflow-k8s-tuning.json"  # at the top of the configuration folder
 
 CHECK_TASK = "check_savepoints"
@@ -17,6 +18,7 @@ CREATE_VOLUME = "create_pipeline_storage"
 DELETE_CLUSTER = "delete-spark-cluster"
 DELETE_VOLUME = "delete_pipeline_storage"
 FINAL = "final"
+FINISH_RUN = "finish_run"
 SEED_VOLUME = "data_volume_init"
 START_MLFLOW = "start_mlflow_run"
 START_OTHER_DAYS = "start_other_days"

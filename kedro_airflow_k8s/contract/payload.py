@@ -110,6 +110,7 @@ class TaskSpec(Record):
     reads: dict[str, Read] = field(default_factory=dict)
     writes: dict[str, Stored] = field(default_factory=dict)
     volume: str | None = None  # where the run's volume is mounted
+    seeds: str | None = None  # it is mounted here instead: copy `volume` to it, and leave a link
     sweeps: bool = False  # it deletes the expired hand-offs of the DAG's other runs
     last: bool = False  # no task follows it, so it may be the one that ends the run
     imports: list[str] = field(default_factory=list)  # smaller pipelines that hold the nodes

@@ -30,7 +30,11 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     name = next((m["name"] for m in mounts if m["mountPath"] == volume.mount_path), None)
     if name is None:
         name = claim_volume(spec.setdefault("volumes", []), claim)
-        mounts.append({"name": name, "mountPath": volume.mount_path})
+        if not (seed_image and volume.link_target):
+            mounts.append({"name": name, "mountPath": volume.mount_path})
+    if volume.link_target:
+        # Later tasks too, since a first one may pass on a path in which the link is resolved.
+        mounts.append({"name": name, "mountPath": volume.link_target})
     volume.set_owner(pod)
     if volume.one_node:
         label = {CLAIM_LABEL: digest([claim], 12)}
@@ -39,7 +43,7 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
         rules.setdefault("requiredDuringSchedulingIgnoredDuringExecution", []).append(
             {"labelSelector": {"matchLabels": label}, "topologyKey": "kubernetes.io/hostname"}
         )
-    if seed_image:
+    if seed_image and not volume.link_target:
         copied = ("imagePullPolicy", "resources", "securityContext")
         seeder = {
             **{key: copy.deepcopy(container[key]) for key in copied if key in container},

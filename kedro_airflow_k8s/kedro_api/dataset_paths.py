@@ -4,10 +4,9 @@ import posixpath
 import re
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import base_name
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name
 from kedro_airflow_k8s.kedro_api.dataset_spec import DatasetSpec, Place
 
-DATA_FOLDER = "data"
 UNKNOWN = "<unresolved "
 """How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
 RUN_PARAMETER = re.compile(rf"{UNKNOWN}parameter ([\w.-]+)=(\w*)>")

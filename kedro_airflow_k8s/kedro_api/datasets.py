@@ -13,11 +13,11 @@ from kedro.io import DataCatalog
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.kedro_api.dataset_arguments import storage_in_arguments
 from kedro_airflow_k8s.kedro_api.dataset_entries import OBSERVED, Layer, entry_in_catalog, layers_of
-from kedro_airflow_k8s.kedro_api.dataset_paths import DATA_FOLDER, UNKNOWN, is_unresolved, locate
+from kedro_airflow_k8s.kedro_api.dataset_paths import UNKNOWN, is_unresolved, locate
 from kedro_airflow_k8s.kedro_api.dataset_rules import Storage, rule_for
 from kedro_airflow_k8s.kedro_api.dataset_spec import DatasetSpec, Place
 
-__all__ = ["DATA_FOLDER", "UNKNOWN", "DatasetSpec", "Place", "describe", "describe_in_catalog"]
+__all__ = ["UNKNOWN", "DatasetSpec", "Place", "describe", "describe_in_catalog"]
 
 _MEMORY = ("MemoryDataset", "SharedMemoryDataset")
 _MORE_THAN_FILES = re.compile(

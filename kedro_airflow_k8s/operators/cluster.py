@@ -14,10 +14,10 @@ from typing import Any, Literal, NamedTuple
 from kedro_airflow_k8s.contract.features import Cluster
 from kedro_airflow_k8s.contract.names import RUN_LABEL
 from kedro_airflow_k8s.contract.workflow import Arguments
+from kedro_airflow_k8s.operators.base import KedroOperator
 from kedro_airflow_k8s.operators.compat import AirflowException, Context
 from kedro_airflow_k8s.operators.project import (
     Extension,
-    KedroOperator,
     KedroProject,
     run_labels,
     short_hash,

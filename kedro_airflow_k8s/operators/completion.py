@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from kedro_airflow_k8s.contract.events import event_line
 from kedro_airflow_k8s.contract.names import (
     CHECK_TASK,
-    CREATE_VOLUME,
     FINISHED_XCOM,
     digest,
     name_hashes,
@@ -61,8 +60,6 @@ def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Contex
     resumes = task.resumes and len(task.spec.nodes) > 1
     if not resumes:
         before = {each for each in before if workflow.kedro_task(each).fused}
-    elif task.spec.volume:
-        before.add(CREATE_VOLUME)  # `runs retry --from-node` cannot reach the volume, so clears it
     if is_checked and task_id != CHECK_TASK and CHECK_TASK in workflow.tasks:
         before.add(CHECK_TASK)
     tries = require_finished(workflow, before, context)

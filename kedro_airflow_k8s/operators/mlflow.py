@@ -15,6 +15,7 @@ from kedro_airflow_k8s.contract.names import (
     RUN_LABEL,
     START_MLFLOW,
 )
+from kedro_airflow_k8s.operators.base import KedroOperator
 from kedro_airflow_k8s.operators.compat import (
     AirflowException,
     AirflowFailException,
@@ -22,9 +23,9 @@ from kedro_airflow_k8s.operators.compat import (
     Variable,
     mask_secret,
 )
+from kedro_airflow_k8s.operators.other_tasks import task_states
 from kedro_airflow_k8s.operators.project import (
     Extension,
-    KedroOperator,
     run_labels,
     short_hash,
     variable,
@@ -199,10 +200,8 @@ class EndMlflowRunOperator(KedroOperator):
 
     def execute(self, context: Context) -> None:
         tracking = self.project.extension(MlflowTracking)
-        states = self.states(context)
+        states = task_states(context)
         failed = sorted(t for t, state in states.items() if state in ("failed", "upstream_failed"))
-        if not failed:
-            self.project.require_complete(context)
         if run_id := tracking.run_id(context):
             MlflowApi(tracking.login()).post(
                 "runs/update",
@@ -214,9 +213,3 @@ class EndMlflowRunOperator(KedroOperator):
             # The task that failed has sent its own alert.
             self.on_failure_callback: list[object] = []
             raise AirflowFailException(f"These tasks did not succeed: {', '.join(failed)}")
-
-    def states(self, context: Context) -> dict[str, str]:
-        run_id, instance = context["run_id"], context["ti"]
-        if hasattr(instance, "get_task_states"):
-            return dict(instance.get_task_states(dag_id=self.dag_id, run_ids=[run_id])[run_id])
-        return {each.task_id: each.state for each in context["dag_run"].get_task_instances()}

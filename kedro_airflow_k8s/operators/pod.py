@@ -18,6 +18,7 @@ from kedro_airflow_k8s.contract.pods import (
     main_container,
 )
 from kedro_airflow_k8s.operators.api_server import ignoring
+from kedro_airflow_k8s.operators.base import NotesItsEnd
 from kedro_airflow_k8s.operators.compat import (
     AirflowException,
     AirflowFailException,
@@ -33,7 +34,7 @@ from kedro_airflow_k8s.operators.pod_manifest import (
     task_manifest,
 )
 from kedro_airflow_k8s.operators.pod_status import Ending, has_ended
-from kedro_airflow_k8s.operators.project import KedroProject, NotesItsEnd, run_labels
+from kedro_airflow_k8s.operators.project import KedroProject, run_labels
 from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
 
 

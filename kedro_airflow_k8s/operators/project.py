@@ -18,14 +18,12 @@ from kedro_airflow_k8s.contract.names import (
     CONF_PREFIX,
     CONF_STORE,
     CONF_TO_OUTPUTS,
-    CREATE_VOLUME,
     DAG_ID_LABEL,
     DAG_LABEL,
     DELETE_CLUSTER,
     JOB_COMMIT,
     JOB_ENVIRONMENT,
     JOB_PAYLOAD,
-    OWN_SCHEME,
     RUN_ID_LABEL,
     RUN_LABEL,
     digest,
@@ -40,7 +38,6 @@ from kedro_airflow_k8s.operators.compat import (
     BaseOperator,
     Context,
     Variable,
-    is_airflow_3,
     mask_secret,
 )
 from kedro_airflow_k8s.operators.completion import basis_of, note_finished, require_finished
@@ -120,6 +117,9 @@ class Extension(Generic[AnyFeature]):
     def finished(self, task_id: str, context: Context) -> None:
         """The task has succeeded, perhaps with no work."""
 
+    def finish_run(self, context: Context) -> None:
+        """All of the run's nodes have succeeded. This may be called twice."""
+
     def environment(self, context: Context) -> dict[str, str]:
         return {}
 
@@ -171,16 +171,18 @@ class KedroProject:
 
     def finished(self, task_id: str, context: Context) -> None:
         """Call it when a task has succeeded, also with no work."""
-        if task_id == CREATE_VOLUME or isinstance(self.workflow.tasks.get(task_id), KedroTask):
+        if isinstance(self.workflow.tasks.get(task_id), KedroTask):
             note_finished(self.workflow, task_id, context)
         for extension in self.extensions:
             extension.finished(task_id, context)
 
-    def require_complete(self, context: Context) -> None:
-        """Call it before the run ends, and before its volume is deleted."""
+    def finish_run(self, context: Context) -> None:
+        """Fail unless every node has run, and then tidy up."""
         tasks = self.workflow.tasks.items()
         fused = (task_id for task_id, t in tasks if isinstance(t, KedroTask) and t.fused)
         require_finished(self.workflow, fused, context)
+        for extension in self.extensions:
+            extension.finish_run(context)
 
     def prepare_pod(self, operator: BaseOperator, context: Context) -> bool:
         """Create what the operator's pod needs. Returns false instead if the task has no work."""
@@ -286,37 +288,3 @@ class KedroProject:
         for extension in self.extensions:
             values |= extension.environment(context)
         return values
-
-
-class NotesItsEnd:
-    """Airflow calls `post_execute` after a success, deferred or not."""
-
-    project: KedroProject
-    task_id: str
-
-    def prepare_for_execution(self) -> BaseOperator:
-        task = super().prepare_for_execution()  # type: ignore[misc]
-        uris = (getattr(each, "uri", OWN_SCHEME) for each in (*task.inlets, *task.outlets))
-        if is_airflow_3() and not all(uri.startswith(OWN_SCHEME) for uri in uris):
-            # Airflow would fail the task if another DAG had named one of its assets first.
-            task.inlets, task.outlets = [], []
-        return task
-
-    def post_execute(self, context: Context, result: object = None) -> None:
-        super().post_execute(context, result)  # type: ignore[misc]
-        self.project.finished(self.task_id, context)
-
-
-class KedroOperator(NotesItsEnd, BaseOperator):
-    """The base of the plugin's operators that start no pod."""
-
-    def __init__(self, *, project: KedroProject, **kwargs: object) -> None:
-        super().__init__(**kwargs)
-        self.project = project
-
-
-class FinalOperator(KedroOperator):
-    """Ends a run that has fused tasks, and no other task to check that all their nodes ran."""
-
-    def execute(self, context: Context) -> None:
-        self.project.require_complete(context)

@@ -14,10 +14,11 @@ from kedro_airflow_k8s.contract.payload import SparkSetup
 from kedro_airflow_k8s.contract.pods import Manifest, lay_over, main_container
 from kedro_airflow_k8s.contract.task_pods import executor_pod, spark_properties, spark_variable
 from kedro_airflow_k8s.operators.api_server import ignoring, with_retries
+from kedro_airflow_k8s.operators.base import NotesItsEnd
 from kedro_airflow_k8s.operators.compat import AirflowException, AirflowFailException, Context
 from kedro_airflow_k8s.operators.pod_manager import KedroPodManager, reviewed_event
 from kedro_airflow_k8s.operators.pod_manifest import SHOWN_FIELDS, pod_arguments, task_manifest
-from kedro_airflow_k8s.operators.project import KedroProject, NotesItsEnd, run_labels
+from kedro_airflow_k8s.operators.project import KedroProject, run_labels
 from kedro_airflow_k8s.operators.spark_driver import spark_pod
 
 APPLICATIONS = {

@@ -20,6 +20,7 @@ from kedro_airflow_k8s.contract.names import (
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.contract.task_pods import mount_claim
 from kedro_airflow_k8s.operators.api_server import ignoring, with_retries
+from kedro_airflow_k8s.operators.base import KedroOperator
 from kedro_airflow_k8s.operators.compat import (
     AirflowException,
     AirflowFailException,
@@ -28,13 +29,13 @@ from kedro_airflow_k8s.operators.compat import (
 )
 from kedro_airflow_k8s.operators.project import (
     Extension,
-    KedroOperator,
     run_conf,
     run_ids,
     run_labels,
 )
 
 EXPIRES = LABEL_PREFIX + "expires"
+QUOTA_SECONDS = 60
 
 
 class RunVolume(Extension[Volume]):
@@ -53,7 +54,21 @@ class RunVolume(Extension[Volume]):
                     f"A policy moved the pod to {operator.namespace}, away from the run's volume. "
                     "Set `run_config.namespace` to that, and compile again."
                 )
-            self.ensure(operator.client, context)
+            self.provide(operator.client, context)
+
+    def finish_run(self, context: Context) -> None:
+        """Delete the run's PVC, unless it holds results."""
+        name, settings = self.claim_name(context), self.settings
+        if not settings.claim_spec:
+            return
+        if settings.holds_results and not run_conf(context).get(CONF_STORE):
+            self.ensure(self.connect(), context)
+            log = context["task"].log
+            log.info("Results stay on the claim %s for %s days", name, settings.keep_days)
+        else:
+            with ignoring(404):
+                delete = self.connect().delete_namespaced_persistent_volume_claim
+                with_retries(delete, name, settings.namespace)
 
     def edit_pod(self, pod: Manifest, operator: BaseOperator, context: Context) -> Manifest:
         workflow, volume = operator.project.workflow, self.settings
@@ -64,13 +79,14 @@ class RunVolume(Extension[Volume]):
             mount_claim(pod, volume, self.claim_name(context), image if task.seeds_volume else None)
         return pod
 
-    def ensure(self, client: CoreV1Api, context: Context, quota_seconds: int = 0) -> None:
-        """Create the PVC, or put off its expiry. A failed run has at least a day to be resumed.
+    def provide(self, client: CoreV1Api, context: Context) -> None:
+        """See to it that the PVC exists, and leave its name in an XCom for pod templates."""
+        context["ti"].xcom_push(key=PVC_XCOM, value=self.claim_name(context))
+        if self.settings.claim_spec:
+            self.ensure(client, context)
 
-        `quota_seconds` is how long to wait for room in the namespace's quota.
-        """
-        if not self.settings.claim_spec:
-            return
+    def ensure(self, client: CoreV1Api, context: Context) -> None:
+        """Create the PVC, or put off its expiry. A failed run has at least a day to be resumed."""
         name, namespace = self.claim_name(context), self.settings.namespace
         expires = datetime.now(timezone.utc) + timedelta(days=max(self.settings.keep_days, 1))
         annotations = {EXPIRES: expires.isoformat(timespec="seconds"), **run_ids(context)}
@@ -85,6 +101,7 @@ class RunVolume(Extension[Volume]):
                 if not found.metadata.deletion_timestamp:
                     return
                 continue
+            self.delete_expired(client, context)
             try:
                 with ignoring(409):
                     with_retries(client.create_namespaced_persistent_volume_claim, namespace, claim)
@@ -92,7 +109,8 @@ class RunVolume(Extension[Volume]):
             except ApiException as error:
                 if "exceeded quota" not in str(error.body):
                     raise
-                if second >= quota_seconds:
+                # Another task may have just made this claim, or deleted one that still counts.
+                if second >= QUOTA_SECONDS:
                     raise AirflowException(
                         f"The namespace {namespace} has no room for the run's claim: "
                         f"{json.loads(error.body)['message']}. Raise the quota, or delete the "
@@ -100,6 +118,15 @@ class RunVolume(Extension[Volume]):
                         "are kept with a lower `storage.keep_days`, or with `storage.url`."
                     ) from None
         raise TimeoutError(f"The claim {name} is still being deleted. Delete the pods that use it.")
+
+    def delete_expired(self, client: CoreV1Api, context: Context) -> None:
+        for claim in self.expired_claims(client, context):
+            context["task"].log.info("Deleting the expired claim %s", claim.name)
+            # The precondition spares a claim whose run was resumed a moment ago.
+            unchanged = {"preconditions": {"resourceVersion": claim.resource_version}}
+            with ignoring(404, 409):
+                delete = client.delete_namespaced_persistent_volume_claim
+                with_retries(delete, claim.name, claim.namespace, body=unchanged)
 
     def expired_claims(self, client: CoreV1Api, context: Context) -> Iterator[V1ObjectMeta]:
         """The metadata of the expired PVCs of this DAG's other runs that no unfinished pod uses."""
@@ -125,37 +152,8 @@ class RunVolume(Extension[Volume]):
 
 
 class CreateVolumeOperator(KedroOperator):
-    """Deletes the expired PVCs of the DAG's earlier runs, and then creates this run's."""
+    """Creates the run's PVC ahead of the other tasks, for a template that reads this one's XCom."""
 
     def execute(self, context: Context) -> None:
         volume = self.project.extension(RunVolume)
-        context["ti"].xcom_push(key=PVC_XCOM, value=volume.claim_name(context))
-        if not volume.settings.claim_spec:
-            return
-        client = volume.connect()
-        expired = list(volume.expired_claims(client, context))
-        for claim in expired:
-            self.log.info("Deleting the expired claim %s", claim.name)
-            # The precondition spares a claim whose run was resumed a moment ago.
-            unchanged = {"preconditions": {"resourceVersion": claim.resource_version}}
-            with ignoring(404, 409):
-                delete = client.delete_namespaced_persistent_volume_claim
-                with_retries(delete, claim.name, claim.namespace, body=unchanged)
-        # A quota counts a deleted claim for a little longer.
-        volume.ensure(client, context, quota_seconds=60 if expired else 0)
-
-
-class DeleteVolumeOperator(KedroOperator):
-    """Deletes the run's PVC, unless it holds results. It runs only if the run succeeded."""
-
-    def execute(self, context: Context) -> None:
-        self.project.require_complete(context)
-        volume = self.project.extension(RunVolume)
-        name, settings, client = volume.claim_name(context), volume.settings, volume.connect()
-        if settings.holds_results and not run_conf(context).get(CONF_STORE):
-            volume.ensure(client, context)
-            self.log.info("Results stay on the claim %s for %s days", name, settings.keep_days)
-        else:
-            with ignoring(404):
-                delete = client.delete_namespaced_persistent_volume_claim
-                with_retries(delete, name, settings.namespace)
+        volume.provide(volume.connect(), context)

@@ -123,6 +123,35 @@ def plan_volume(plan: Plan, settings: RunConfig) -> VolumeUse:
     return VolumeUse(frozenset(mounts), frozenset(seeders), keeps)
 
 
+def link_target(plan: Plan, settings: RunConfig) -> str | None:
+    """Where the volume is mounted if the first tasks seed it in their own containers.
+
+    They cannot mount it over the image's `data/`, so they replace that folder with a link.
+    """
+    volume = settings.volume
+    # The check for savepoints has init containers of its own, which need the seeded volume.
+    if volume.seed_in == "init_container" or settings.caching.url or not plan.volume.seeders:
+        return None
+    seeders = (task for task in plan.tasks if task.id in plan.volume.seeders)
+    return f"{volume.mount_path}-volume" if all(_can_link(t, settings) for t in seeders) else None
+
+
+def _can_link(task: Task, settings: RunConfig) -> bool:
+    """Whether the task has the project's image, and nothing else uses `data/` in its pod."""
+    placement = task.group.placement
+    profile = settings.profiles[placement.profile]
+    mounts = [str(each.get("mountPath")) for each in profile.volume_mounts]
+    mounts += [each.deploy_target or "" for each in settings.secrets]
+    return not (
+        (task.kind == "pyspark" and settings.spark.runs_in != "task pod")
+        or placement.template in settings.kubernetes_pod_templates
+        or profile.image not in (None, settings.image)
+        or profile.container_security_context.get("readOnlyRootFilesystem")
+        or profile.unchecked_pod_fields
+        or any(f"{each}/".startswith(f"{settings.volume.mount_path}/") for each in mounts)
+    )
+
+
 def _needs_volume_itself(task: Task, plan: Plan, settings: RunConfig) -> bool:
     template = settings.kubernetes_pod_templates.get(task.group.placement.template)
     if template and PVC_XCOM in (template.template or ""):

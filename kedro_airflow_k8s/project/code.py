@@ -9,7 +9,7 @@ from pathlib import Path
 from kedro.framework.project import settings
 
 from kedro_airflow_k8s.contract.header import FIRST_LINE
-from kedro_airflow_k8s.contract.names import base_name, name_hashes
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, name_hashes
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.files.code import (
     PROGRAMS,
@@ -20,7 +20,7 @@ from kedro_airflow_k8s.files.code import (
 )
 from kedro_airflow_k8s.files.image import ImageFiles
 from kedro_airflow_k8s.files.inspection import is_within
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.project.image import (
     PRIVATE_ENV,
     credentials_patterns,

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from kedro.framework.project import settings
 
-from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, base_name, is_parameter
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, DEFAULT_PIPELINE, base_name, is_parameter
 from kedro_airflow_k8s.files.image import KEY_FILES, ImageFiles, as_pattern, ignore_file
 from kedro_airflow_k8s.files.templates import load_templates
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, UNKNOWN, DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
 from kedro_airflow_k8s.project.configuration import inert_catalog, other_configuration
 from kedro_airflow_k8s.project.reader import Project
 

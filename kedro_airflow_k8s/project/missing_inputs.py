@@ -5,9 +5,9 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
-from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, base_name
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, DEFAULT_PIPELINE, base_name
 from kedro_airflow_k8s.files.image import KEY_FILES, ImageFiles
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.project.image import (
     exists,
     has_recipe,

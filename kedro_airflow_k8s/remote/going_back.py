@@ -1,23 +1,12 @@
 """`--from-node`: which finished nodes have been edited, and how to make one run again."""
 
-from typing import NamedTuple
-
-from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import CREATE_VOLUME
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.kedro_api.node_code import code_digest
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.record.run import RunRecord
-from kedro_airflow_k8s.remote.records import Run, TaskGraph
-from kedro_airflow_k8s.remote.run_data import folders_of, store_of
+from kedro_airflow_k8s.remote.records import TaskGraph
+from kedro_airflow_k8s.remote.run_data import RunData
 from kedro_airflow_k8s.runtime.events import PYTHON
-from kedro_airflow_k8s.runtime.resume_point import read_point
-
-
-class GoingBack(NamedTuple):
-    task_id: str
-    """It runs again, with all that follows it."""
-    also_clear: tuple[str, ...] = ()
 
 
 def edited_nodes(record: RunRecord, project: Project) -> list[str]:
@@ -30,10 +19,9 @@ def edited_nodes(record: RunRecord, project: Project) -> list[str]:
     return [node.name for node in nodes if ran.get(node.name, "") not in ("", code_digest(node))]
 
 
-def go_back_to(
-    node: str, run: Run, record: RunRecord, graph: TaskGraph, project: Project, settings: RunConfig
-) -> GoingBack:
-    """See to it that the node's task does not resume at a point after the node."""
+def go_back_to(node: str, data: RunData, graph: TaskGraph) -> str:
+    """See to it that the node's task does not resume after the node. Returns the task's id."""
+    run, record = data.run, data.record
     owners = {name: each.task for name, each in record.nodes.items() if each.task in graph.tasks}
     owners |= {name: task for task, names in graph.nodes.items() for name in names}
     if node not in owners:
@@ -42,16 +30,6 @@ def go_back_to(
         )
     task = record.tasks.get(task_id := owners[node])
     point, end = (task and task.latest.get(kind) for kind in ("resume_point", "task_end"))
-    if not (point and node in point.nodes) or (end and end.outcome == "succeeded"):
-        return GoingBack(task_id)
-    if not (url := store_of(run, project, settings)):
-        # A new try of this task makes every resume point on the volume stale.
-        return GoingBack(task_id, (CREATE_VOLUME,))
-    store = folders_of(run, url)
-    if not (read_point(store, task_id) or store.read("expires.json")):
-        raise PluginError(
-            f"The task '{task_id}' would resume after '{node}', and this machine does not find "
-            f"the run in {url} to prevent that. Check `storage.url`, or start a new run."
-        )
-    store.delete(store.resume_folder(task_id))
-    return GoingBack(task_id)
+    if point and node in point.nodes and not (end and end.outcome == "succeeded"):
+        data.delete_resume_point(task_id)
+    return task_id

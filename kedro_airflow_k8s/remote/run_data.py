@@ -12,13 +12,12 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.pods import is_device
 from kedro_airflow_k8s.config.scheduling import KUEUE_LABEL
 from kedro_airflow_k8s.contract.features import Volume
-from kedro_airflow_k8s.contract.names import CONF_STORE, DEFAULT_PROFILE, store_folder
+from kedro_airflow_k8s.contract.names import CONF_STORE, DATA_FOLDER, DEFAULT_PROFILE, store_folder
 from kedro_airflow_k8s.contract.pods import Manifest, main_container
 from kedro_airflow_k8s.contract.task_pods import mount_claim
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.inspection import names_in
 from kedro_airflow_k8s.files.urls import file_system, use_credentials
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER
 from kedro_airflow_k8s.kedro_api.path_patterns import covers
 from kedro_airflow_k8s.planning.classify import Placement
 from kedro_airflow_k8s.project.reader import Project
@@ -28,6 +27,7 @@ from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.records import Run
 from kedro_airflow_k8s.remote.run_files import Advance, RunFiles, StoreFiles, VolumeFiles
 from kedro_airflow_k8s.remote.transport import Report
+from kedro_airflow_k8s.runtime.resume_point import read_point
 from kedro_airflow_k8s.runtime.seeding import VOLUME_FOLDER
 from kedro_airflow_k8s.runtime.sent_files import read_sent
 from kedro_airflow_k8s.runtime.store import RunStore
@@ -141,6 +141,20 @@ class RunData(ExitStack):
         latest = json.loads(copy.read(f"{folder}/value.json") or "")["try"]
         self._to_mirror(name, f"{folder}/{latest}/", scratch)
         return copy.value_folder(name)
+
+    def delete_resume_point(self, task_id: str) -> None:
+        folder = self._layout.resume_folder(task_id)
+        if not self._url:
+            self._volume.delete(self._in_work(folder))
+            return
+        store = folders_of(self.run, self._url)
+        if not (read_point(store, task_id) or store.read("expires.json")):
+            raise PluginError(
+                f"The task '{task_id}' would resume at a later node, and this machine does not "
+                f"find the run in {self._url} to prevent that. Check `storage.url`, or start a "
+                "new run."
+            )
+        store.delete(folder)
 
     @property
     def has_store(self) -> bool:

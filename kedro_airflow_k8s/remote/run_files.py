@@ -34,6 +34,12 @@ for name in json.load(sys.stdin):
     with open(name, "rb") as file:
         shutil.copyfileobj(file, sys.stdout.buffer)
 """
+_DELETE = """
+import os, shutil, sys
+os.chdir(sys.argv[1])
+if os.path.exists(sys.argv[2]):
+    shutil.rmtree(sys.argv[2])
+"""
 
 
 class RunFiles(Protocol):
@@ -118,6 +124,9 @@ class VolumeFiles:
                     raise PluginError("A file grew while it was copied. Fetch it again.")
             finally:
                 sender.kill()
+
+    def delete(self, folder: str) -> None:
+        self._run(*self._python(_DELETE, folder))
 
     def _python(self, script: str, *arguments: str) -> list[str]:
         python = ["python", "-c", script, self._mount, *arguments]

@@ -12,6 +12,7 @@ from kedro_airflow_k8s.runtime.given_credentials import use_store_credentials
 from kedro_airflow_k8s.runtime.image_check import check_image, source_digests, source_in_use
 from kedro_airflow_k8s.runtime.payloads import decode
 from kedro_airflow_k8s.runtime.supervisor import Stopped, supervise
+from kedro_airflow_k8s.runtime.volume import use_volume
 
 
 def main(arguments: list[str]) -> int:
@@ -49,6 +50,7 @@ def _run(payload: Payload, events: TaskEvents) -> bool:
     use_store_credentials(payload)
     payload = _with_the_right_code(payload)
     events.start(payload)
+    use_volume(payload.task, project_folder())
     # Importing Kedro takes a while, and reads conf/logging.yml from the working folder.
     from kedro_airflow_k8s.runtime.task import run_task
 

@@ -48,4 +48,4 @@ def keep_value(store: RunStore, name: str, dataset: object, budget: WriteBudget)
 
 def _is_a_file_of_this_pod(path: str | PurePath) -> bool:
     looks_like_one = isinstance(path, PurePath) or "/" in path or "." in path
-    return looks_like_one and os.path.exists(path) and not is_on_a_mount(Path(path).resolve())
+    return looks_like_one and os.path.exists(path) and not is_on_a_mount(Path(path))

@@ -1,7 +1,8 @@
-"""`python -m kedro_airflow_k8s.runtime.seeding SOURCE VOLUME`: the pods' init container.
+"""Copies the image's data folder to the run's volume.
 
-Copies the image's data folder to the volume. On a PersistentVolumeClaim that runs share, a newer
-image replaces the files that an older one brought, but never a file that a run has written.
+A task does that itself, or has an init container that runs this module with `SOURCE VOLUME`. On a
+PersistentVolumeClaim that runs share, a newer image replaces the files that an older one brought,
+but never a file that a run has written.
 """
 
 import fcntl
@@ -12,11 +13,38 @@ import shutil
 import sys
 from pathlib import Path
 
+from kedro_airflow_k8s.errors import PluginError
+
 FORMAT = 1
 VOLUME_FOLDER = ".kedro-airflow-k8s"
 
 
+def seed_and_link(data: Path, volume: Path) -> None:
+    """Seed the volume, and put a link to it in place of the image's data folder."""
+    data = data.resolve()
+    seed(data, volume)
+    try:
+        if data.exists():
+            shutil.rmtree(data)
+        data.symlink_to(volume)
+    except OSError as error:
+        raise PluginError(
+            f"The task cannot replace {data} with a link to the run's volume: {error}. Let the "
+            "pod's user write the project's folder, or set `volume.seed_in: init_container`."
+        ) from None
+
+
 def seed(source: Path, volume: Path) -> None:
+    try:
+        _copy(source, volume)
+    except OSError as error:
+        raise PluginError(
+            f"The image's data folder cannot be copied to the run's volume: {error}. "
+            "Check `volume.size` and `volume.owner`."
+        ) from None
+
+
+def _copy(source: Path, volume: Path) -> None:
     folder = volume / VOLUME_FOLDER
     folder.mkdir(exist_ok=True)
     record_file, draft = folder / "seeded.json", folder / "draft"
@@ -51,8 +79,5 @@ if __name__ == "__main__":
     os.umask(0o002)
     try:
         seed(Path(sys.argv[1]), Path(sys.argv[2]))
-    except OSError as error:
-        sys.exit(
-            f"Error: The image's data folder cannot be copied to the run's volume: {error}. "
-            "Check `volume.size` and `volume.owner`."
-        )
+    except PluginError as error:
+        sys.exit(f"Error: {error}")

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from kedro_airflow_k8s.contract.names import DATA_FOLDER
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, Description, archive_hash, code_folder, unpack
@@ -28,7 +29,6 @@ from kedro_airflow_k8s.runtime.run_code import code_of_run
 from kedro_airflow_k8s.runtime.store import store_errors
 
 ARCHIVE_FILE = f".kedro-airflow-k8s{ENDING}"  # a copy in the new folder, for Spark to send
-_DATA = "data"
 _UPLOAD = "Upload it again with `kedro airflow-k8s code upload` from the same files, or deploy anew"
 
 
@@ -133,11 +133,11 @@ def _install(shipped: Shipped, content: bytes, in_a_pod: bool) -> Description:
         for name in _credentials_in(image, described):
             if not os.path.lexists(folder / name):
                 _link(folder / name, image / name)
-        if (image / _DATA).is_dir():
-            _link(folder / _DATA, image / _DATA)
+        if (image / DATA_FOLDER).is_dir():
+            _link(folder / DATA_FOLDER, image / DATA_FOLDER)
         elif shipped.volume:
-            _link(folder / _DATA, Path(shipped.volume))
-        (folder / _DATA).mkdir(exist_ok=True)
+            _link(folder / DATA_FOLDER, Path(shipped.volume))
+        (folder / DATA_FOLDER).mkdir(exist_ok=True)
         for empty in _empty_folders_in(image) if in_a_pod else ():
             if not os.path.lexists(folder / empty.name):
                 (folder / empty.name).mkdir()

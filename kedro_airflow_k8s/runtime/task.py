@@ -1,7 +1,6 @@
 """Runs one task's nodes in one Kedro session, with the project's hooks."""
 
 import logging
-import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +31,7 @@ from kedro_airflow_k8s.runtime.resume import Resumer
 from kedro_airflow_k8s.runtime.session import open_project, open_session
 from kedro_airflow_k8s.runtime.store import TaskContext, open_store, store_url, tasks_tidy
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
-from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets, check_volume
+from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
 
 # Most tasks use no savepoints, and should not wait for their modules.
@@ -44,10 +43,6 @@ logger = logging.getLogger(__name__)
 
 def run_task(payload: Payload, project: Path, events: TaskEvents) -> bool:
     """Run the task, and return whether it succeeded. A failure has been printed by then."""
-    check_volume(payload, project)
-    if payload.task.volume:
-        # Profiles may run as different users, who share the volume through its group.
-        os.umask(0o002)
     TaskCredentials(payload).give_to_other_loaders()
     store = open_store(payload)
     check = payload.task if isinstance(payload.task, CheckSpec) else None

@@ -12,7 +12,7 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.contract.names import CHECK_TASK, base_name
-from kedro_airflow_k8s.contract.payload import Payload, Read, Stored
+from kedro_airflow_k8s.contract.payload import Read, Stored
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.catalog import (
     before_every_save,
@@ -24,7 +24,7 @@ from kedro_airflow_k8s.kedro_api.catalog import (
     replace_dataset,
     save_version,
 )
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER, DatasetSpec, describe_in_catalog
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.kedro_api.path_patterns import is_pattern
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffCache, HandoffDataset
 from kedro_airflow_k8s.runtime.handoffs import has_value
@@ -235,16 +235,6 @@ def recorded(spec: DatasetSpec, version: str | None, project: Path) -> dict[str,
             {"bytes": file.stat().st_size} if os.path.isfile(file) else {}
         )
     return found
-
-
-def check_volume(payload: Payload, project: Path) -> None:
-    mount, folder = payload.task.volume, project / DATA_FOLDER
-    if mount and folder.resolve() != Path(mount).resolve():
-        folder = folder.resolve()
-        raise PluginError(
-            f"The run's volume is mounted at {mount}, but the project's data folder in this image "
-            f"is {folder}. Set `volume.mount_path: {folder}` and compile again."
-        )
 
 
 def _in_words(stored: Stored) -> str:

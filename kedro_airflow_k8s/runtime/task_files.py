@@ -246,6 +246,7 @@ def missing_from_the_store(dataset: str, producer: str) -> PluginError:
 
 
 def is_on_a_mount(path: Path) -> bool:
+    path = path.resolve()
     return any(map(os.path.ismount, [path, *path.parents][:-1]))
 
 

@@ -41,7 +41,9 @@ def settings_path(project: Project) -> Path:
     return min(present, key=lambda path: len(path.name), default=folder / "airflow-k8s.yaml")
 
 
-def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
+def settings_files(
+    project: Project, survey: Survey, choices: Choices, with_dockerfile: bool
+) -> Files:
     text = _render(
         "init_settings.yaml",
         schema=SCHEMA_FILE,
@@ -51,6 +53,7 @@ def settings_files(project: Project, survey: Survey, choices: Choices) -> Files:
         image=choices.image or survey.image,
         namespace=choices.namespace or choices.platform.namespace,
         storage=choices.storage,
+        has_dockerfile=(project.path / "Dockerfile").exists() and not with_dockerfile,
         platform=choices.platform,
         platform_name=choices.platform_name,
     )

@@ -13,9 +13,8 @@ from functools import cached_property
 from pathlib import Path
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import base_name, digest
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, digest
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.kedro_api.datasets import DATA_FOLDER
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image import image_of

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
+from kedro_airflow_k8s.contract.names import EMPTY_OPERATOR, FINISH_RUN
 from kedro_airflow_k8s.contract.payload import CodeSpec, ProjectSpec, Record
 from kedro_airflow_k8s.contract.workflow import DagTask, KedroTask, Pod, Workflow
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.views.deployed import Deployed
+from kedro_airflow_k8s.workflow.empty_tasks import without_empty_tasks
 
 Change = tuple[str, object, object]
 """A place, and its old and new values."""
@@ -21,6 +23,7 @@ _DERIVED = ("spec", "inlets", "outlets", "seeds_volume")
 # These follow from the lists of tasks and nodes, whose changes are told in words.
 _BOOKKEEPING = re.compile(
     r"project\.(tasks|tidy|node_hashes|wiring_hashes|secret_params)|.*\.spec\.(sweeps|last)"
+    r"|task .*\.arguments\.trigger_rule"
 )
 # What is not read from a DAG file of release 1.0.
 _NOT_IN_FORMAT_1 = re.compile(
@@ -48,9 +51,13 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
         ]
     if old.format > 1:
         other += _code(old.project, new.project)
+    added, removed = (
+        [_task(one, task) for task in one.tasks if task not in two.tasks and task != FINISH_RUN]
+        for one, two in ((new, old), (old, new))
+    )
     sections = {
-        "Tasks added": [_task(new, task) for task in new.tasks if task not in old.tasks],
-        "Tasks removed": [_task(old, task) for task in old.tasks if task not in new.tasks],
+        "Tasks added": added,
+        "Tasks removed": removed,
         **_moved_nodes(old, new),
         "Order changed": list(_order(old, new)),
         "Settings changed": _settings(old, new),
@@ -123,12 +130,20 @@ def _moved_nodes(old: Workflow, new: Workflow) -> dict[str, list[str]]:
 
 
 def _order(old: Workflow, new: Workflow) -> Iterator[str]:
-    for task in (task for task in new.tasks if task in old.tasks):
-        before, after = (set(each.tasks[task].upstream) for each in (old, new))
+    """No task waits for one that is now empty, so those are left out on both sides."""
+    was, now = (without_empty_tasks(_emptied_like(new, each)) for each in (old, new))
+    for task in (task for task in now if task in was):
+        before, after = (set(each[task].upstream) for each in (was, now))
         if gained := after - before:
             yield f"{task} now waits for {some(gained)}"
         if lost := (before - after) & new.tasks.keys():
             yield f"{task} no longer waits for {some(lost)}"
+
+
+def _emptied_like(new: Workflow, workflow: Workflow) -> dict[str, DagTask]:
+    empty = {FINISH_RUN, *(i for i, task in new.tasks.items() if task.operator == EMPTY_OPERATOR)}
+    tasks = workflow.tasks.items()
+    return {i: replace(task, operator=EMPTY_OPERATOR) if i in empty else task for i, task in tasks}
 
 
 def _settings(old: Workflow, new: Workflow) -> list[str]:

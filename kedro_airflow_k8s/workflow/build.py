@@ -11,11 +11,13 @@ from kedro_airflow_k8s.contract.names import (
     DELETE_VOLUME,
     EMPTY_OPERATOR,
     FINAL,
+    FINISH_RUN,
 )
 from kedro_airflow_k8s.contract.workflow import WORKFLOW_FORMAT, DagTask, KedroTask, Pod, Workflow
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.workflow.assets import declared_assets
 from kedro_airflow_k8s.workflow.credentials import give_credentials
+from kedro_airflow_k8s.workflow.empty_tasks import with_no_wait_for_empty_tasks, without_empty_tasks
 from kedro_airflow_k8s.workflow.mlflow import END_MLFLOW, start_mlflow
 from kedro_airflow_k8s.workflow.parameters import parameter_form, parameter_sources
 from kedro_airflow_k8s.workflow.part import HOUSEKEEPING_RETRIES, Inputs, Part, SparkJobs
@@ -34,12 +36,12 @@ def build_workflow(inputs: Inputs, spark: SparkJobs) -> Workflow:
     plan, settings = inputs.plan, inputs.settings
     work = pod_tasks(inputs, [task for task in plan.tasks if task.kind == "default"]) | spark
     turn, work = turns_between_runs(inputs, work)
-    # A run goes through these phases in order, and then to `final`.
+    # A run goes through these phases in order.
     phases = _in_sequence(
         wait_for_other_dags(inputs),
         turn,
         tracking := start_mlflow(inputs),
-        prepare_volume(inputs),
+        prepare_volume(inputs, work),
         check_savepoints(inputs, work, spark),
         work,
     )
@@ -54,11 +56,13 @@ def build_workflow(inputs: Inputs, spark: SparkJobs) -> Workflow:
     tasks |= {k: t for k, t in whole.tasks.items() if k not in tasks} | dict(whole.clean_up)
     if not settings.task_group:
         tasks = {task_id: replace(task, group=None) for task_id, task in tasks.items()}
+    tasks |= _endings(plan, tasks, tracked=bool(tracking.tasks))
+    rewire = with_no_wait_for_empty_tasks if settings.empty_tasks else without_empty_tasks
     return Workflow(
         format=WORKFLOW_FORMAT,
         dag=dag_settings(inputs),
         pods=whole.pods,
-        tasks=tasks | {FINAL: _final(plan, tasks, tracked=bool(tracking.tasks))},
+        tasks=rewire(tasks),
         project=inputs.project,
         parameters=replace(parameter_sources(settings), form=whole.form),
         features=whole.features,
@@ -119,17 +123,26 @@ def _alerts(settings: RunConfig) -> Part:
     return Part(features=alerts, providers={"slack": ""} if alerts else {})
 
 
-def _final(plan: Plan, tasks: Mapping[str, DagTask], tracked: bool) -> DagTask:
-    """The only leaf. Airflow judges a run by its leaves, and clean-up succeeds after a failure."""
+def _endings(plan: Plan, tasks: Mapping[str, DagTask], tracked: bool) -> dict[str, DagTask]:
+    """`final`, and `finish_run` if the last task cannot always finish the run itself."""
+    last = tuple(task.id for task in plan.leaves)
+    # Regrouping can move a failed node into a finished task, and leave no other task to run.
+    has_fused = any(isinstance(task, KedroTask) and task.fused for task in tasks.values())
+    # Airflow judges a run by its leaves, and a cluster's deletion succeeds after a failure too.
+    is_followed = any(
+        task.operator != EMPTY_OPERATOR and not set(last).isdisjoint(task.upstream)
+        for task in tasks.values()
+    )
+    # Of two tasks that end together, neither may know that it should delete the claim.
+    may_leave_claim = DELETE_VOLUME in tasks and len(last) > 1
+    finish = {}
+    if has_fused or is_followed or may_leave_claim:
+        finish[FINISH_RUN] = DagTask("FinishRunOperator", last, arguments=HOUSEKEEPING_RETRIES)
     if tracked:
         # A leaf is marked upstream_failed while other branches still run, so wait for every task.
-        return replace(END_MLFLOW, upstream=tuple(tasks))
-    last = dict.fromkeys([*(task.id for task in plan.leaves), *_leaves(tasks)])
-    has_fused = any(isinstance(task, KedroTask) and task.fused for task in tasks.values())
-    # One task must check that the nodes of fused tasks ran. That costs a worker.
-    if has_fused and DELETE_VOLUME not in tasks:
-        return DagTask("FinalOperator", tuple(last), arguments=HOUSEKEEPING_RETRIES)
-    return DagTask(EMPTY_OPERATOR, tuple(last))
+        return finish | {FINAL: replace(END_MLFLOW, upstream=(*tasks, *finish))}
+    # If `final` followed `finish_run`, it would be skipped with it.
+    return finish | {FINAL: DagTask(EMPTY_OPERATOR, tuple(dict.fromkeys((*last, *_leaves(tasks)))))}
 
 
 def _leaves(tasks: Mapping[str, DagTask]) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from kedro_airflow_k8s.contract.payload import (
 from kedro_airflow_k8s.planning.data import (
     folders_that_spark_writes,
     in_kubernetes,
+    link_target,
     shared_resolvers,
 )
 from kedro_airflow_k8s.planning.plan import Plan, Task
@@ -71,7 +72,7 @@ def task_specs(plan: Plan, settings: RunConfig) -> dict[str, TaskSpec]:
     for transfer in plan.transfers:
         sends[transfer.producer].add(transfer.written)
         fetches[transfer.consumer][transfer.used][transfer.producer] = None
-    leaves = {task.id for task in plan.leaves}
+    leaves, target = {task.id for task in plan.leaves}, link_target(plan, settings)
     specs = {}
     for task in plan.tasks:
         subpipelines, nodes = _subpipelines(task), task.group.nodes
@@ -82,6 +83,7 @@ def task_specs(plan: Plan, settings: RunConfig) -> dict[str, TaskSpec]:
             reads=reads[task.id],
             writes=writes[task.id],
             volume=settings.volume.mount_path if task.id in plan.volume.mounts else None,
+            seeds=target if task.id in plan.volume.seeders else None,
             sweeps=task is plan.tasks[0],
             last=task.id in leaves,
             imports=subpipelines if settings.lean_imports else [],

@@ -28,4 +28,5 @@ def test_the_dag_loads_in_an_airflow_that_has_neither_kedro_nor_the_plugin(airfl
     tasks = airflow.load_one(GOLDEN)["tasks"]
     assert sum(task["pod"] is not None for task in tasks.values()) == 8
     assert "kedro-pyspark-1" in tasks["choose-carriers"]["downstream"]
-    assert [name for name, task in tasks.items() if not task["downstream"]] == ["final"]
+    assert all(task["downstream"] for task in tasks.values() if task["pod"])
+    assert "modelling-evaluate" in tasks["final"]["upstream"]

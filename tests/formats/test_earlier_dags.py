@@ -11,6 +11,7 @@ from tests.spark.operator_stand_in import DENIED
 from tests.support.airflow import Airflow
 from tests.support.processes import ROOT
 
+EMPTY = "EmptyOperator"
 CONF = {"model": {"lr": 1}, "kedro_labels": {"team": "ours", "job": "one"}}
 VARIABLES = {"region": "eu $(west)", "TOKEN": "t0ken"}
 SAME_FOR_TASKS = (
@@ -94,9 +95,20 @@ def comparable(value, key=""):
     return [comparable(item) for item in value] if isinstance(value, list) else value
 
 
+def order(dag, empty):
+    """For `final` and each task that is not empty, all such tasks that come before it."""
+
+    def above(task_id):
+        parents = [first for first, second in dag["edges"] if second == task_id]
+        return {*parents, *(each for parent in parents for each in above(parent))}
+
+    tasks = dag["tasks"].keys() - empty
+    return {task_id: above(task_id) & tasks for task_id in {*tasks, "final"}}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*SETTINGS, "flights"])
-def test_the_ids_edges_assets_and_pods_are_those_of_release_one(dags, name):
+def test_the_ids_order_assets_and_pods_are_those_of_release_one(dags, name):
     before, after = (each[name] for each in dags)
     if name == "mlflow":
         del before["tasks"]["wait_for_a_None"]
@@ -105,16 +117,21 @@ def test_the_ids_edges_assets_and_pods_are_those_of_release_one(dags, name):
         # Another DAG may have named this asset, so it is now only referred to, on purpose.
         timetables = [each["serialized"].pop("timetable") for each in (before, after)]
         assert all("s3://bucket/in" in json.dumps(each) for each in timetables)
-    assert (after["edges"], after["params"]) == (before["edges"], before["params"])
+    # No task waits for an empty one now, so only the order of the others is the same.
+    empty = {task_id for task_id, task in after["tasks"].items() if task["class"] == EMPTY}
+    after["tasks"].pop("finish_run", None)
+    assert order(after, empty) == order(before, empty)
+    assert after["params"] == before["params"]
     for key in SAME_FOR_DAGS:
         assert after["serialized"].get(key) == before["serialized"].get(key), key
     assert after["tasks"].keys() == before["tasks"].keys()
     for task_id, was in before["tasks"].items():
         now = after["tasks"][task_id]
-        for key in ("assets", "group", "trigger_rule"):
+        for key in ("assets", "group"):
             assert now[key] == was[key], (task_id, key)
-        # Where `final` now checks that all nodes ran, it has the retries of housekeeping.
-        for key in () if now["class"] == "FinalOperator" else SAME_FOR_TASKS:
+        waits_for_none = task_id not in empty and set() < set(now["upstream"]) <= empty
+        assert now["trigger_rule"] == ("always" if waits_for_none else was["trigger_rule"]), task_id
+        for key in () if task_id in empty else SAME_FOR_TASKS:
             assert now["attributes"].get(key) == was["attributes"].get(key), (task_id, key)
         assert comparable(now["pod"]) == comparable(was["pod"]), task_id
         # A pod that its volume ties to a node may now wait a day for room there, on purpose.

@@ -50,32 +50,33 @@ def test_clearing_only_the_failed_tasks_finishes_a_failed_run(airflow3, cluster,
     resumed = airflow3.resume(dag, failed, variables={"WEATHER": "fine"})
     assert (resumed.run_id, resumed.state) == (failed.run_id, "success"), resumed
     assert [resumed.tries[task] for task in ("parse", "double", "report")] == [1, 2, 1]
-    assert not {"create_pipeline_storage", "parse"} & set(resumed.logs)
+    assert "parse" not in resumed.logs
 
     assert cluster.names("pods") == set()
-    assert f"Results stay on the claim {claim}" in resumed.logs["delete_pipeline_storage"]
+    assert f"Results stay on the claim {claim}" in resumed.logs["report"]
     results = cluster.read_claim(claim, tmp_path / "results")
     assert (results / "out" / "report.txt").read_text() == "(21, 42)"
 
 
 @pytest.mark.extended
 def test_a_run_sweeps_its_dags_expired_claims_and_no_others(airflow3, cluster, project):
-    def run_without_pods(run_name, keep_days=7):
+    def run_once(run_name, keep_days=7):
         before = cluster.names(CLAIMS)
         project.configure(run_name=run_name, storage={"keep_days": keep_days})
-        dag_run = airflow3.run(project.compile(), skip="parse|double|report")
+        dag_run = airflow3.run(project.compile(), skip="parse|double")
         assert dag_run.state == "success", dag_run
         return cluster.names(CLAIMS) - before
 
-    project.configure(namespace=cluster.namespace)
+    project.configure(profile_defaults={"operator_args": {"cmds": ["true"]}})
+    cluster.deploy(project)
     # The two DAG ids have the same slug.
-    (another_dags,) = run_without_pods("sales_daily")
-    (expired,) = run_without_pods("sales-daily")
-    (recent,) = run_without_pods("sales-daily")
+    (another_dags,) = run_once("sales_daily")
+    (expired,) = run_once("sales-daily")
+    (recent,) = run_once("sales-daily")
     cluster.kubectl("annotate", "--overwrite", CLAIMS, another_dags, expired, LONG_AGO)
 
     # This run keeps no result, so it removes its own claim too.
-    run_without_pods("sales-daily", keep_days=0)
+    run_once("sales-daily", keep_days=0)
     assert cluster.names(CLAIMS) == {another_dags, recent}
 
 

@@ -101,20 +101,28 @@ def test_expired_claims_make_room_in_a_full_quota(airflow3, cluster, tmp_path):
 
     cluster.kubectl("create", "quota", "one", f"--hard={CLAIMS}=1")
     wait_until(lambda: quota_used() == "0", "the quota to be counted")
-    dag, skip = compiled(tmp_path, namespace=cluster.namespace), "top|left|right|end|delete.*"
-    dag.write_text(dag.read_text().replace('"retries": 2', '"retries": 0'))
+    (tmp_path / "empty").mkdir()
+    dag = compiled(
+        tmp_path,
+        image=cluster.build_image(tmp_path / "empty"),
+        namespace=cluster.namespace,
+        volume={"skip_init": True},
+        profile_defaults={"operator_args": {"cmds": ["true"]}},
+    )
+    dag.write_text(dag.read_text().replace("QUOTA_SECONDS = 60", "QUOTA_SECONDS = 15"))
+    skip = "left|right|end"
     assert airflow3.run(dag, skip=skip).state == "success"
     (earlier,) = cluster.names(CLAIMS)
 
     refused = airflow3.run(dag, skip=skip)
-    assert refused.states["create_pipeline_storage"] == "failed"
+    assert refused.states["top"] == "failed"
     assert "has no room for the run's claim" in refused.output
     assert cluster.names(CLAIMS) == {earlier}
 
     long_ago = "kedro-airflow-k8s/expires=2020-01-01T00:00:00+00:00"
     cluster.kubectl("annotate", "--overwrite", CLAIMS, earlier, long_ago)
     dag_run = airflow3.run(dag, skip=skip)
-    assert dag_run.states["create_pipeline_storage"] == "success", dag_run
+    assert dag_run.states["top"] == "success", dag_run
     assert len(cluster.names(CLAIMS) - {earlier}) == len(cluster.names(CLAIMS)) == 1
 
 
@@ -124,19 +132,19 @@ BUSY_SERVER = """
     from http.server import BaseHTTPRequestHandler, HTTPServer
     from kubernetes.client import ApiClient, Configuration, CoreV1Api
 
-    answers, asked = [429, 0, 404, 503, 201, 403], []
+    answers, asked = [429, 0, 404, 200, 200, 503, 201, 403], []
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
             asked.append(self.command)
             if status := answers.pop(0):
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.end_headers()
-                self.wfile.write(b"{}")
+                self.wfile.write(b'{"items": []}')
 
-        do_PATCH = do_POST = answer
+        do_GET = do_PATCH = do_POST = answer
 
     server = HTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -157,4 +165,5 @@ BUSY_SERVER = """
 def test_a_task_outlasts_a_busy_api_server_but_does_not_repeat_a_refusal(request, name, tmp_path):
     driver = ROOT / "tests/support/airflow_driver.py"
     printed = request.getfixturevalue(name).script(BUSY_SERVER, driver, compiled(tmp_path)).stdout
-    assert json.loads(printed.splitlines()[-1]) == [[*["PATCH"] * 3, "POST", "POST", "PATCH"], 403]
+    asked = [*["PATCH"] * 3, "GET", "GET", "POST", "POST", "PATCH"]
+    assert json.loads(printed.splitlines()[-1]) == [asked, 403]

@@ -16,8 +16,10 @@ from tests.support.airflow import Airflow
 from tests.support.airflow_server import AirflowServer
 from tests.support.processes import ROOT, run
 
+PULLS_THE_CLAIM = "spec:\n  hostname: {{ ti.xcom_pull('create_pipeline_storage', key='pvc_name') }}"
 AFTER_RELEASE_ONE = {
     "logins": {"credentials": {"db": {"connection": "pg"}, "lake": {"secret": "lake"}}},
+    "pulling": {"kubernetes_pod_templates": {"__default__": {"template": PULLS_THE_CLAIM}}},
     "chained": {"schedule_on_assets": ["s3://bucket/in"], "macro_params": ["ds"]},
 }
 SHARED_BY_RUNS = {"clean": {"type": "json.JSONDataset", "filepath": "s3://bucket/clean"}}

@@ -1,4 +1,5 @@
 from kedro_airflow_k8s.runtime.seeding import seed
+from tests.support.tasks import run_task
 
 
 def test_a_newer_image_replaces_its_own_files_but_never_what_a_run_wrote(tmp_path):
@@ -24,3 +25,14 @@ def test_a_newer_image_replaces_its_own_files_but_never_what_a_run_wrote(tmp_pat
 def test_an_image_without_a_data_folder_seeds_nothing(tmp_path):
     seed(tmp_path / "missing", tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == [".kedro-airflow-k8s"]
+
+
+def test_a_task_that_seeds_the_volume_itself_works_on_it(make_project, tmp_path):
+    source = "pipeline = Pipeline([node(str.upper, 'given', 'loud', name='shout')])"
+    catalog = {"{name}": {"type": "text.TextDataset", "filepath": "data/{name}.txt"}}
+    project, volume = make_project(source, catalog=catalog), tmp_path / "volume"
+    project.write("data/given.txt", "hello")
+    volume.mkdir()
+    task = {"nodes": ["shout"], "volume": str(project.path / "data"), "seeds": str(volume)}
+    run_task(project, task, version=2, store=None, tasks=1, tidy=False)
+    assert [(volume / f"{n}.txt").read_text() for n in ("given", "loud")] == ["hello", "HELLO"]

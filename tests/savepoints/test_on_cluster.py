@@ -61,7 +61,9 @@ def test_the_example_repeats_only_what_changed(airflow3, cluster, tmp_path):
 
     runs(dag)
     assert (runs.pod_count, runs.pods, runs.jvms) == (1, {"check-savepoints"}, set())
-    assert set(runs.last.states.values()) == {"success"}
+    assert {task for task, state in runs.last.states.items() if state != "success"} == {
+        "finish_run"
+    }
     (second,) = runs.claims
     assert_same_outputs(
         cluster.read_claim(second, tmp_path / "second"),

@@ -116,9 +116,8 @@ def context_of(task, conf, run_id):
     when = pendulum.datetime(2024, 1, 2, 3, 4, 5)
     ids = {"dag_id": task.dag_id, "run_id": run_id}
     dates = dict.fromkeys(["logical_date", "data_interval_start", "data_interval_end"], when)
-    instance = SimpleNamespace(
-        **ids, task_id=task.task_id, try_number=1, map_index=-1, xcom_pull=lambda *a, **k: "xcom"
-    )
+    xcoms = {"xcom_pull": lambda *a, **k: "xcom", "xcom_push": lambda **k: None}
+    instance = SimpleNamespace(**ids, **xcoms, task_id=task.task_id, try_number=1, map_index=-1)
     return dates | {
         "dag": task.dag,
         "dag_run": SimpleNamespace(**ids, **dates, conf=conf, start_date=when, run_after=when),

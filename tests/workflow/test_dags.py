@@ -106,7 +106,7 @@ def test_an_old_file_keeps_its_ids_and_tags(dags):
         120,
         False,
     )
-    assert sensor["downstream"] == ["create_pipeline_storage"]
+    assert sensor["downstream"] == ["load"]
 
 
 def test_an_old_files_pod_has_every_setting(dags):
@@ -244,7 +244,7 @@ def test_a_dag_is_scheduled_on_the_assets_of_others(dags):
 def test_the_mlflow_run_starts_after_the_sensors_and_ends_after_every_task(dags):
     tasks = dags["tracked"]["tasks"]
     assert tasks["start_mlflow_run"]["upstream"] == ["wait_for_up_None"]
-    assert set(tasks["final"]["upstream"]) == tasks.keys() - {"final"}
+    assert set(tasks["final"]["upstream"]) == tasks.keys() - {"final", "delete_pipeline_storage"}
     assert tasks["final"]["trigger_rule"] == "all_done"
 
 
