@@ -17,10 +17,14 @@ from benchmarks import (
 )
 from tests.support.processes import OFFLINE
 
-BENCHMARKS = {
+ON_A_CLUSTER = {
     "chains": whole_runs.chains,
+    "untuned-chains": whole_runs.untuned_chains,
     "example": whole_runs.example,
+    "branches": whole_runs.branches,
     "edit-loop": edit_loop.after_an_edit,
+}
+BENCHMARKS = ON_A_CLUSTER | {
     "first-node": startup.first_node,
     "other-commands": startup.other_commands,
     "handoff-memory": handoff_memory.writer_peak,
@@ -39,10 +43,8 @@ BENCHMARKS = {
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(min=1))
 def main(names: tuple[str, ...], repeats: int) -> None:
-    """Print a Markdown table of medians and ranges. The first three names need KUBECONFIG."""
-    if {"chains", "example", "edit-loop"} & set(names or BENCHMARKS) and not os.environ.get(
-        "KUBECONFIG"
-    ):
+    """Print a Markdown table of medians and ranges. The first five names need KUBECONFIG."""
+    if ON_A_CLUSTER.keys() & set(names or BENCHMARKS) and not os.environ.get("KUBECONFIG"):
         raise click.UsageError("Set KUBECONFIG to a test cluster, or name other benchmarks.")
     os.environ.update(OFFLINE, SPARK_LOCAL_IP="127.0.0.1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -1,12 +1,12 @@
-"""Whole runs under a real scheduler: `grouping: auto` against a pod for every node."""
+"""Whole runs under a real scheduler, with `init`'s settings, against DAGs written by hand."""
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import faster_by, in_turn
+from benchmarks.measuring import at_most, faster_by, in_turn
 from kedro_airflow_k8s import AirflowConnection, PipelineJob
 from tests.support.airflow_server import PASSWORD, AirflowServer
 from tests.support.cluster import Cluster
@@ -22,27 +22,40 @@ _CHAINS = """
         for i in range(10)
     ])
 """
+# Each branch has five small nodes, one that waits, and five more.
+_BRANCHES = """
+    import time
+
+    def step(total=0):
+        return total + 1
+
+    def wait(total):
+        time.sleep(60)
+        return total
+
+    pipeline = Pipeline([
+        node(work, f"c{c}_{i - 1}" if i else None, f"c{c}_{i}", name=f"step_{c}_{i}")
+        for c in range(4)
+        for i, work in enumerate([step] * 5 + [wait] + [step] * 5)
+    ])
+"""
 _PICKLE = {"type": "pickle.PickleDataset", "filepath": "data/{name}.pkl"}
-_PICKLED = """
-{name}:
-  type: pickle.PickleDataset
-  filepath: data/{name}.pkl
-"""
-_SPARK_FRAME = """
-{name}:
-  type: spark.SparkDatasetV2
-  filepath: data/{name}
-  save_args: {{mode: overwrite}}
-"""
-_BY_HAND = """\
+_IMPORTS = """\
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 from airflow.sdk import DAG
 from kubernetes.client import models as k8s
-
+"""
+_ONE_POD = """
+with DAG("by_hand", schedule=None):
+    KubernetesPodOperator(
+        task_id="run", namespace={namespace!r}, image={image!r}, arguments=["kedro", "run"]
+    )
+"""
+_POD_FOR_EACH_NODE = """
 UPSTREAM = {upstream!r}
 claim = k8s.V1PersistentVolumeClaimVolumeSource(claim_name="by-hand")
 
-with DAG("by_hand", schedule=None, is_paused_upon_creation=False) as dag:
+with DAG("by_hand", schedule=None):
     tasks = {{
         name: KubernetesPodOperator(
             task_id=name,
@@ -60,71 +73,75 @@ for name, upstream in UPSTREAM.items():
 
 
 def chains(folder: Path, repeats: int) -> Iterator[str]:
-    ours = Project.create(folder / "chains", _CHAINS, catalog={"c{name}_9": _PICKLE})
-    by_hand = Project.create(folder / "chains-by-hand", _CHAINS, catalog={"c{name}": _PICKLE})
-    yield faster_by("A run of 50 small nodes in five chains", *_race(ours, by_hand, repeats), 6)
+    project = Project.create(folder / "chains", _CHAINS, catalog={"c{name}_9": _PICKLE})
+    samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
+    yield at_most("50 small nodes in five chains, tuned, against one pod", *samples, 1.15)
+
+
+def untuned_chains(folder: Path, repeats: int) -> Iterator[str]:
+    project = Project.create(folder / "untuned", _CHAINS, catalog={"c{name}_9": _PICKLE})
+    by_hand = Project.create(folder / "untuned-by-hand", _CHAINS, catalog={"c{name}": _PICKLE})
+    samples = _race(project, partial(_pod_for_each_node, by_hand), repeats, tuned=False)
+    yield faster_by("The same, not tuned, against a pod for each node", *samples, 7)
 
 
 def example(folder: Path, repeats: int) -> Iterator[str]:
-    ours, by_hand = (Project.example(folder / name) for name in ("example", "example-by-hand"))
-    by_hand.configure(grouping="none")
-    plan = by_hand.plan()
-    spark = {task["id"] for task in plan["tasks"] if task["kind"] == "pyspark"}
-    in_memory = {c["dataset"]: c["from"] for c in plan["crossings"] if c["via"] == "hand-off"}
-    entries = [
-        (_SPARK_FRAME if producer in spark else _PICKLED).format(name=name)
-        for name, producer in in_memory.items()
-    ]
-    by_hand.write("conf/base/catalog_persisted.yml", "".join(entries))
-    yield faster_by("A run of the example", *_race(ours, by_hand, repeats), 2.5)
+    project = Project.example(folder / "example")
+    samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
+    yield at_most("The example, tuned, against one pod", *samples, 1.2)
 
 
-def _race(ours: Project, by_hand: Project, repeats: int) -> tuple[list[float], list[float]]:
+def branches(folder: Path, repeats: int) -> Iterator[str]:
+    project = Project.create(folder / "branches", _BRANCHES, catalog={"c{name}_10": _PICKLE})
+    samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
+    title = "Four branches that each wait 60 s, with 40 small nodes, tuned, against one pod"
+    yield faster_by(title, *samples, 2.7)
+
+
+def _race(
+    project: Project, by_hand: Callable[[Cluster], str], repeats: int, tuned: bool
+) -> tuple[list[float], list[float]]:
+    """Airflow's scheduler sleeps for its default of a second when it is idle."""
     settings = {
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "DAG_PROCESSOR__REFRESH_INTERVAL": "5",
+        "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "1",
     }
-    with Cluster() as cluster, AirflowServer(3, settings=settings) as airflow:
-        cluster.deploy(ours)
-        ours.configure(grouping="auto", cron_expression=None, run_name="ours")
-        ours.cli("upload-pipeline", "-o", airflow.dags)
-        (airflow.dags / "by_hand.py").write_text(_hand_written(by_hand, cluster))
-        connection = AirflowConnection(airflow.url, username="admin", password=PASSWORD)
-        while not (connection.api.dag("ours") and connection.api.dag("by_hand")):
-            time.sleep(1)
-        return in_turn(
-            partial(_seconds, "ours", connection),
-            partial(_seconds, "by_hand", connection),
-            repeats,
-            warm_up=False,
-        )
+    project.cli("init", "--force")
+    with Cluster() as cluster:
+        # The images are built first, so that they do not hold the results of the local run.
+        cluster.deploy(project)
+        hand_written = _IMPORTS + by_hand(cluster)
+        project.configure(cron_expression=None, run_name="ours")
+        if tuned:
+            project.cli("run-local")
+            project.cli("tune")
+        with AirflowServer(3, settings=settings) as airflow:
+            project.cli("upload-pipeline", "-o", airflow.dags)
+            (airflow.dags / "by_hand.py").write_text(hand_written)
+            connection = AirflowConnection(airflow.url, username="admin", password=PASSWORD)
+            while not (connection.api.dag("ours") and connection.api.dag("by_hand")):
+                time.sleep(1)
+            ours, theirs = (partial(_seconds, name, connection) for name in ("ours", "by_hand"))
+            return in_turn(ours, theirs, repeats, warm_up=False)
 
 
-def _hand_written(project: Project, cluster: Cluster) -> str:
-    """Its claim is made and filled beforehand, off the clock. Our DAG does that in each run."""
+def _one_pod(project: Project, cluster: Cluster) -> str:
+    """It has no volume, and so keeps no result."""
+    return _ONE_POD.format(namespace=cluster.namespace, image=cluster.build_image(project.path))
+
+
+def _pod_for_each_node(project: Project, cluster: Cluster) -> str:
+    """Its claim is made beforehand, off the clock. Our DAG makes one in each run."""
     project.configure(grouping="none")
     tasks = project.plan()["tasks"]
     names = {task["id"]: task["nodes"][0] for task in tasks}
-    image = cluster.build_image(project.path)
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    filler = {
-        "name": "fill",
-        "image": image,
-        "command": ["cp", "-r", "data/.", "/claim"],
-        "volumeMounts": [{"name": "claim", "mountPath": "/claim"}],
-    }
-    volumes = [{"name": "claim", "persistentVolumeClaim": {"claimName": "by-hand"}}]
-    pod = {"containers": [filler], "volumes": volumes, "restartPolicy": "Never"}
-    named = {"apiVersion": "v1", "metadata": {"name": "by-hand"}}
-    cluster.apply(
-        named | {"kind": "PersistentVolumeClaim", "spec": claim},
-        named | {"kind": "Pod", "spec": pod},
-    )
-    cluster.kubectl(
-        "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/by-hand", "--timeout=5m"
-    )
+    head = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "by-hand"}}
+    cluster.apply(head | {"spec": claim})
     upstream = {names[task["id"]]: [names[other] for other in task["upstream"]] for task in tasks}
-    return _BY_HAND.format(upstream=upstream, namespace=cluster.namespace, image=image)
+    image = cluster.build_image(project.path)
+    return _POD_FOR_EACH_NODE.format(upstream=upstream, namespace=cluster.namespace, image=image)
 
 
 def _seconds(dag_id: str, connection: AirflowConnection) -> float:
