@@ -33,7 +33,7 @@ from kedro_airflow_k8s.config.yaml_reader import typed
 _LEAST_MEBIBYTES = 450
 
 
-def mebibytes(size: str) -> int:
+def spark_memory_mib(size: str) -> int:
     """A size of memory in MiB, from Spark's `512m` or Kubernetes's `512Mi`."""
     if not (match := re.fullmatch(r"(?ai)(\d{1,15}(?:\.\d+)?)([mgt])i?b?", size)):
         raise ValueError(f"{size!r} is not a size of memory: write 512m, 4g or 4Gi")
@@ -41,7 +41,7 @@ def mebibytes(size: str) -> int:
 
 
 def _enough_memory(size: str) -> str:
-    if mebibytes(size) < _LEAST_MEBIBYTES:
+    if spark_memory_mib(size) < _LEAST_MEBIBYTES:
         raise ValueError(f"Spark cannot start in {size}: give it {_LEAST_MEBIBYTES}m or more")
     return size
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.config.spark_kubernetes import KubernetesCluster, mebibytes
+from kedro_airflow_k8s.config.spark_kubernetes import KubernetesCluster, spark_memory_mib
 from kedro_airflow_k8s.config.values import amount
 from kedro_airflow_k8s.contract.names import DEFAULT_PROFILE, SPARK_IMAGE_PROPERTY
 from kedro_airflow_k8s.contract.pods import Manifest, env_entries, lay_over
@@ -74,7 +74,7 @@ def _properties(cluster: KubernetesCluster) -> dict[str, str]:
     }
     for role in ("driver", "executor"):
         values |= {
-            f"spark.{role}.memory": memory and f"{mebibytes(memory)}m",
+            f"spark.{role}.memory": memory and f"{spark_memory_mib(memory)}m",
             f"spark.{role}.cores": cpu and max(1, math.ceil(amount(cpu))),
             # Spark's default request of one core could lie above the limit.
             f"spark.kubernetes.{role}.request.cores": cpu or cluster.limits.cpu,
@@ -147,7 +147,7 @@ def _size(conf: dict[str, str], key: str) -> int | None:
     if key not in conf:
         return None
     try:
-        return int(conf[key]) if conf[key].isdecimal() else mebibytes(conf[key])
+        return int(conf[key]) if conf[key].isdecimal() else spark_memory_mib(conf[key])
     except ValueError as error:
         raise PluginError(f"airflow-k8s.yaml: the Spark property {key}: {error}.") from None
 
