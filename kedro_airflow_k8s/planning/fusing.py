@@ -15,6 +15,8 @@ from kedro_airflow_k8s.planning.costs import CROWDING, Costs, Load, Schedule
 from kedro_airflow_k8s.planning.partition import Partition, Refusal
 
 Pair = tuple[int, int]
+Tasks = tuple[int, ...]
+"""In ascending order. Sets are four times as large, which slows down large pipelines."""
 
 # In start-ups. Branches that take longer than the last are never put in a row.
 _TOLERANCES = (CROWDING, 2 / 3, 4 / 3, 2)
@@ -25,7 +27,7 @@ _WORTH_REPEATING = 32
 class _Layout:
     """Tasks, each after its parents, and each with the partition's groups that it holds."""
 
-    def __init__(self, groups: list[list[int]], loads: list[Load], parents: list[set[int]]) -> None:
+    def __init__(self, groups: list[list[int]], loads: list[Load], parents: list[Tasks]) -> None:
         self.groups, self.loads, self.parents = groups, loads, parents
         self.children: list[list[int]] = [[] for _ in groups]
         for task, own in enumerate(parents):
@@ -37,7 +39,7 @@ class _Layout:
     def of(cls, partition: Partition, costs: Costs) -> "_Layout":
         order = partition.graph.order()
         position = {group: i for i, group in enumerate(order)}
-        parents = [{position[p] for p in partition.graph.parents[group]} for group in order]
+        parents = [tuple(sorted(position[p] for p in partition.graph.parents[g])) for g in order]
         return cls([[g] for g in order], [_load(partition, g, costs) for g in order], parents)
 
 
@@ -49,7 +51,8 @@ class _Latest:
         self._whose = [-1] * len(edges)
         for task, neighbours in enumerate(edges):
             for neighbour in neighbours:
-                self.add(task, neighbour, times[neighbour])
+                if times[neighbour] > self._second[task]:
+                    self.add(task, neighbour, times[neighbour])
 
     def add(self, task: int, neighbour: int, time: float) -> None:
         if time > self._first[task]:
@@ -60,10 +63,9 @@ class _Latest:
 
     def of_pair(self, a: int, b: int) -> float:
         """The latest time among the neighbours of both, themselves left out."""
-        return max(
-            (self._second if self._whose[a] == b else self._first)[a],
-            (self._second if self._whose[b] == a else self._first)[b],
-        )
+        one = (self._second if self._whose[a] == b else self._first)[a]
+        other = (self._second if self._whose[b] == a else self._first)[b]
+        return one if one > other else other
 
 
 def fuse(auto: Partition, single: Callable[[], Partition], costs: Costs) -> Partition:
@@ -110,7 +112,7 @@ def _related(layout: _Layout) -> Iterator[Pair]:
     twins = defaultdict(list)
     for task, parents in enumerate(layout.parents):
         yield from ((parent, task) for parent in parents)
-        twins[frozenset(parents), tuple(layout.children[task])].append(task)
+        twins[parents, tuple(layout.children[task])].append(task)
     for tasks in (tasks for tasks in twins.values() if len(tasks) > 1):
         yield from _in_a_row(layout, sorted(tasks, key=layout.schedule.ends.__getitem__))
 
@@ -143,14 +145,16 @@ def _round(layout: _Layout, pairs: Iterable[Pair], tolerance: float, costs: Cost
         """The delay that the pair's joint task would cause, its start and its end."""
         a, b = pair
         start, due = parents_end.of_pair(a, b), -children_start.of_pair(a, b)
+        # While every task starts before its children, there can be no cycle.
+        if start >= due:
+            return inf, start, inf
         one, other = loads[a], loads[b]
         end = start + max(one.start_up, other.start_up) + one.seconds + other.seconds
-        # While every task starts before its children, there can be no cycle.
-        return (end - min(due, max(ends[a], ends[b])) if start < due else inf), start, end
+        return end - min(due, max(ends[a], ends[b])), start, end
 
     partners: dict[int, int] = {}
-    delays = ((timing(pair)[0], pair) for pair in dict.fromkeys(pairs))
-    for _, (a, b) in sorted(each for each in delays if each[0] <= tolerance):
+    delays = ((timing(pair)[0], *pair) for pair in dict.fromkeys(pairs))
+    for _, a, b in sorted(each for each in delays if each[0] <= tolerance):
         if a in partners or b in partners or costs.obstacle(loads[a], loads[b]):
             continue
         delay, start, end = timing((a, b))
@@ -173,10 +177,10 @@ def _fused(layout: _Layout, partners: dict[int, int], starts: list[float]) -> _L
         own, load, before = layout.groups[task], layout.loads[task], layout.parents[task]
         if (other := partners.get(task)) is not None:
             own, load = own + layout.groups[other], load.joined(layout.loads[other])
-            before = before | layout.parents[other]
+            before = before + layout.parents[other]
         groups.append(own)
         loads.append(load)
-        parents.append({position[parent] for parent in before} - {i})
+        parents.append(tuple(sorted({position[parent] for parent in before} - {i})))
     return _Layout(groups, loads, parents)
 
 

@@ -45,13 +45,12 @@ class MergeGraph:
         ordered = sorted(inside, key=lambda group: (self._level[group], group))
         low, high = self._level[ordered[0]], self._level[ordered[-1]]
         # Either direction settles the question, so the cheaper one is found by racing them.
-        up = self._search(ordered[1:], inside, self.parents, low, high)
-        down = self._search(ordered[:-1], inside, self.children, low, high)
+        later, earlier = ordered[1:], ordered[:-1]
+        up = self._search(later, inside, self.parents, low, high)
+        down = self._search(earlier, inside, self.children, low, high)
+        directions = (up, later, self.parents, low), (down, earlier, self.children, high)
         while True:
-            for search, starts, edges, level in (
-                (up, ordered[1:], self.parents, low),
-                (down, ordered[:-1], self.children, high),
-            ):
+            for search, starts, edges, level in directions:
                 found = next(search, False)
                 if found is False:
                     self._make_room(starts, inside, edges, level)
