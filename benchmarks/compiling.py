@@ -25,7 +25,7 @@ def against_kedro_airflow(folder: Path, repeats: int) -> Iterator[str]:
     for kind in ("pandas.CSVDataset", "pickle.PickleDataset"):
         samples = in_turn(partial(cpu, ours, kind), partial(cpu, theirs, kind), repeats * 2)
         title = f"`compile` at 1,000 nodes with `{kind}`, CPU, against kedro-airflow"
-        yield at_most(title, *samples, 0.75)
+        yield at_most(title, *samples, 0.65)
     listing = [cpu(floor, kind) for _ in range(repeats * 2)]
     yield row(
         "For scale: `kedro registry list` in that project, CPU", spread(listing, "s"), "", "", ""

@@ -111,4 +111,4 @@ def commands() -> None:
 @click.pass_context
 def airflow_k8s(ctx: click.Context, env: str | None, pipeline: str) -> None:
     """Run a Kedro pipeline on Airflow and Kubernetes."""
-    ctx.obj = Invocation(env, pipeline)
+    ctx.obj = Invocation(env, pipeline, opened=ctx.obj)

@@ -11,6 +11,8 @@ from kedro_airflow_k8s.cli.output import notice, warn
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 
 if TYPE_CHECKING:
+    from kedro.framework.startup import ProjectMetadata
+
     from kedro_airflow_k8s.compiler import Compiled, Compiler, Flags
     from kedro_airflow_k8s.config import PluginConfig
     from kedro_airflow_k8s.remote.connection import AirflowConnection
@@ -22,6 +24,8 @@ class Invocation:
 
     env: str | None
     pipeline: str
+    opened: "ProjectMetadata | None" = None
+    """The project that `kedro` has set up. `python -m` sets none up."""
     tags: tuple[str, ...] = ()
     conf_source: str | None = None
     with_hooks: bool = False
@@ -34,7 +38,9 @@ class Invocation:
         from kedro_airflow_k8s.compiler import Compiler
         from kedro_airflow_k8s.project.reader import Project
 
-        project = Project(Path.cwd(), self.env, self.conf_source, self.with_hooks, self.params)
+        project = Project(
+            Path.cwd(), self.env, self.conf_source, self.with_hooks, self.params, self.opened
+        )
         return Compiler(project, self.tags)
 
     @property

@@ -1,15 +1,40 @@
 """The JSON Schema of airflow-k8s.yaml, for editors."""
 
+import ast
+import inspect
 import json
+from collections.abc import Iterator
+from itertools import pairwise
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import ModelSchema
 
 from kedro_airflow_k8s.config.model import PluginConfig
+from kedro_airflow_k8s.config.values import Section
 
 
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        section = super().model_schema(schema)
+        for name, text in _descriptions(schema["cls"]):
+            section["properties"][name]["description"] = text
+        return section
+
+
+def _descriptions(section: type) -> Iterator[tuple[str, str]]:
+    """Each key that has a docstring, with that. Inherited keys come first.
+
+    Pydantic's `use_attribute_docstrings` would read them at the start of every command.
+    """
+    for cls in (each for each in reversed(section.__mro__) if issubclass(each, Section)):
+        (definition,) = ast.parse(inspect.getsource(cls)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    yield name, inspect.cleandoc(text)
 
 
 def schema_text() -> str:

@@ -6,6 +6,7 @@ Keys may be added to an entry in format 1.
 """
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
@@ -30,6 +31,8 @@ class NodeFacts(NamedTuple):
     spark: tuple[str, ...] | None = None
     """The node's inputs and outputs that held Spark values. None if no run could tell."""
     usage: Usage = Usage()
+    env: str = ""
+    """The Kedro environment in which the node was first seen. Another may lack the node."""
 
 
 class StartUp(NamedTuple):
@@ -49,11 +52,11 @@ class Tuning:
 _Mebibytes = Annotated[int, Field(ge=0, le=10**9)]
 
 
-class _Version(BaseModel, strict=True):
+class _Version(BaseModel, strict=True, defer_build=True):
     format: int
 
 
-class _Entry(BaseModel):
+class _Entry(BaseModel, defer_build=True):
     name: str
     inputs: list[str]
     outputs: list[str]
@@ -63,17 +66,19 @@ class _Entry(BaseModel):
     added_mib: _Mebibytes = 0
     killed_at_mib: _Mebibytes = 0
     on_cluster: bool = False
+    env: str = ""
 
     def facts(self) -> NodeFacts:
-        return NodeFacts(self.spark, Usage(*(getattr(self, name) for name in Usage._fields)))
+        usage = Usage(*(getattr(self, name) for name in Usage._fields))
+        return NodeFacts(self.spark, usage, self.env)
 
 
-class _StartUp(BaseModel):
+class _StartUp(BaseModel, defer_build=True):
     seconds: Annotated[float, Field(ge=0.1, le=10**9)]
     on_cluster: bool = False
 
 
-class _File(BaseModel):
+class _File(BaseModel, defer_build=True):
     nodes: list[_Entry]
     start_up: dict[str, _StartUp] = {}
 
@@ -87,6 +92,7 @@ def read_tuning(source: ConfSource) -> Tuning:
     """The file's entries, or none if the project has no such file."""
     if (content := source.read(TUNING_FILE)) is None:
         return Tuning()
+    content = content.removeprefix(BOM_UTF8)
     shown = f"{source.shown_as}/{TUNING_FILE}"
     remedy = "delete it and run `kedro airflow-k8s tune` again"
     try:
@@ -102,10 +108,16 @@ def read_tuning(source: ConfSource) -> Tuning:
         raise PluginError(
             f"{shown} is damaged ({fault}). Restore it from version control, or {remedy}."
         ) from None
-    return Tuning(
-        {node_key(e.name, e.inputs, e.outputs): e.facts() for e in file.nodes},
-        {kind: StartUp(each.seconds, each.on_cluster) for kind, each in file.start_up.items()},
-    )
+    nodes: dict[NodeKey, NodeFacts] = {}
+    for entry in file.nodes:
+        facts = entry.facts()
+        if nodes.setdefault(node_key(entry.name, entry.inputs, entry.outputs), facts) != facts:
+            raise PluginError(
+                f"{shown} has two entries for the node '{entry.name}', as after a merge. Keep one "
+                f"of them, or {remedy}."
+            )
+    start_up = {kind: StartUp(e.seconds, e.on_cluster) for kind, e in file.start_up.items()}
+    return Tuning(nodes, start_up)
 
 
 def tuning_text(tuning: Tuning) -> str:
@@ -119,5 +131,5 @@ def tuning_text(tuning: Tuning) -> str:
 
 def _entry(key: NodeKey, facts: NodeFacts) -> dict[str, object]:
     """The keys that say something."""
-    given = {"spark": facts.spark} | facts.usage._asdict()
+    given = {"spark": facts.spark} | facts.usage._asdict() | {"env": facts.env or None}
     return key._asdict() | {k: v for k, v in given.items() if v != Usage._field_defaults.get(k)}

@@ -28,13 +28,7 @@ _VALUES_IN_A_SECTION = 8
 class Section(BaseModel):
     """A group of settings. A key left empty takes its default."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
     null_has_meaning: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -63,10 +57,8 @@ class Section(BaseModel):
 
 
 def matching(pattern: str, remedy: str) -> AfterValidator:
-    regex = re.compile(pattern)
-
     def check(value: str) -> str:
-        if not regex.fullmatch(value):
+        if not re.fullmatch(pattern, value):
             raise ValueError(f"{_without_secrets(value)!r} is not {remedy}")
         return value
 

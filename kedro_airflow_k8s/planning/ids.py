@@ -4,8 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from slugify import slugify
-
 from kedro_airflow_k8s.contract.names import (
     CREATE_CLUSTER,
     DELETE_CLUSTER,
@@ -50,6 +48,8 @@ def _owner(task_id: str, candidates: list[int], groups: Sequence[Group]) -> int 
 
 def slug(name: str) -> str:
     if _PLAIN.fullmatch(name):
-        # The common case, without the cost of transliteration.
+        # The common case, without the cost of importing and running transliteration.
         return re.sub(r"[_.-]+", "-", name).strip("-").lower()
+    from slugify import slugify
+
     return slugify(name)

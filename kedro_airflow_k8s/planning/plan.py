@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.planning.classify import Inference, Kind
@@ -24,11 +25,11 @@ class Task:
     def kind(self) -> Kind:
         return self.group.kind
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         return sorted({name for node in self.group.nodes for name in node.inputs})
 
-    @property
+    @cached_property
     def outputs(self) -> list[str]:
         return sorted({name for node in self.group.nodes for name in node.outputs})
 

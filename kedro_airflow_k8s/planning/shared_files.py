@@ -6,6 +6,7 @@ The pipeline shows no edge between them, but their tasks must still see one disk
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import PurePosixPath
 
 from kedro_airflow_k8s.config import RunConfig
@@ -25,7 +26,7 @@ def overlaps(plan: Plan) -> Iterator[tuple[Use, Use]]:
                 writes = is_output or dataset.changed_by_readers
                 uses[fixed_part].append(Use(task.id, dataset, writes))
     for path, own in uses.items():
-        above = [use for folder in PurePosixPath(path).parents for use in uses.get(str(folder), ())]
+        above = [use for folder in _folders_above(path) for use in uses.get(folder, ())]
         for first, second in ((own, own), (own, above), (above, own)):
             for write in (use for use in first if use.writes):
                 # Under one name, the pipeline shows an edge, unless it is a reader that writes.
@@ -33,6 +34,11 @@ def overlaps(plan: Plan) -> Iterator[tuple[Use, Use]]:
                 for other in second:
                     if other.user != write.user and base_name(other.dataset.name) != name:
                         yield write, other
+
+
+@cache
+def _folders_above(path: str) -> tuple[str, ...]:
+    return tuple(map(str, PurePosixPath(path).parents))
 
 
 def _order_matters(write: Use, other: Use, settings: RunConfig) -> bool:

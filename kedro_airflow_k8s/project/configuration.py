@@ -188,7 +188,8 @@ def inert_catalog(loader: AbstractConfigLoader, project: Path) -> Describe:
     def describe_entry(name: str) -> DatasetSpec:
         entry = entry_of(name)
         dataset = describe(name, with_database_locations(entry, credentials), project)
-        return replace(dataset, credentials=tuple(names_in(entry)))
+        names = tuple(names_in(entry))
+        return replace(dataset, credentials=names) if names else dataset
 
     return describe_entry
 

@@ -14,7 +14,6 @@ from kedro_airflow_k8s.files.archive import DESCRIPTION, Description, archive_ha
 from kedro_airflow_k8s.files.image import as_pattern
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.configuration import flatten
-from kedro_airflow_k8s.project.requirements import declared_requirements
 
 WARNING_MIB = 20
 LIMIT_MIB = 200
@@ -55,6 +54,9 @@ class ShippedCode:
 
 
 def ship(code: CodeFiles, ignored_requirements: Collection[str]) -> ShippedCode:
+    # Its parser takes long to import, and a DAG that ships no code needs none.
+    from kedro_airflow_k8s.project.requirements import declared_requirements
+
     project = code.project
     with reading_code():
         names = code.shipped

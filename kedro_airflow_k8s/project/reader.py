@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kedro.framework.project import pipelines as registered
 from kedro.framework.project import settings
-from kedro.framework.startup import bootstrap_project
+from kedro.framework.startup import ProjectMetadata, bootstrap_project
 from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
@@ -57,8 +57,12 @@ class Project:
         conf_source: str | None = None,
         with_hooks: bool = False,
         params: Mapping[str, object] | None = None,
+        opened: ProjectMetadata | None = None,
     ) -> None:
-        """`params` are those of the run that is to be planned."""
+        """`params` are those of the run that is to be planned.
+
+        `opened` is the project that Kedro's command line has already set up in this process.
+        """
         self._params = dict(params or {})
         if not (path := find_kedro_project(start := start.resolve())):
             raise PluginError(
@@ -67,7 +71,12 @@ class Project:
             )
         self.path = path
         with self._reading("The project"):
-            self.metadata = bootstrap_project(self.path)
+            if opened and opened.project_path == path:
+                self.metadata = opened
+                # Another plugin may have loaded the pipelines, and Kedro warns only while it loads.
+                registered.configure(f"{opened.package_name}.pipeline_registry")
+            else:
+                self.metadata = bootstrap_project(path)
             loader_args = settings.CONFIG_LOADER_ARGS
         self.base_env: str = loader_args.get("base_env") or "base"
         self.default_env: str = loader_args.get("default_run_env") or "local"

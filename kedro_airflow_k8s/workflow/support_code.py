@@ -22,7 +22,7 @@ class _Import(NamedTuple):
 class _Definition(NamedTuple):
     line: int
     source: str
-    uses: frozenset[str]
+    statement: ast.stmt
 
 
 def _top_level(source: str) -> dict[str, _Import | _Definition]:
@@ -38,8 +38,7 @@ def _top_level(source: str) -> dict[str, _Import | _Definition]:
             # The comment right above a statement goes with it.
             text = "\n".join(lines[start : statement.end_lineno]).strip()
             text = re.sub(r"\A(#.*\n)+\n", "", text)
-            uses = frozenset(n.id for n in ast.walk(statement) if isinstance(n, ast.Name))
-            names |= dict.fromkeys(defined, _Definition(start, text, uses))
+            names |= dict.fromkeys(defined, _Definition(start, text, statement))
         start = statement.end_lineno or 0
     return names
 
@@ -76,7 +75,7 @@ def support_code(names: Iterable[str]) -> dict[str, list[str]]:
                 imports.add(found)
         elif found and found not in used[module]:
             used[module].add(found)
-            for other in found.uses:
+            for other in {n.id for n in ast.walk(found.statement) if isinstance(n, ast.Name)}:
                 use(module, other)
 
     for name in names:
