@@ -44,7 +44,7 @@ def tune(invocation: Invocation, run_id: str | None, dag_name: str | None) -> No
             "changed since, or an older release ran them. Use `run-local --no-cache`, then `tune`."
         )
     current = node_keys(node for each in project.pipelines.values() for node in each.nodes)
-    after = updated(before, facts, current)
+    after = updated(before, facts, current, project.env)
     new_plan = replanned(tuned(plan.snapshot, after), config)
     shown = f"{project.relative_conf_source}/{TUNING_FILE}"
     if after == before:
@@ -63,6 +63,11 @@ def tune(invocation: Invocation, run_id: str | None, dag_name: str | None) -> No
     memory, warnings = memory_advice(new_plan, config.run_config)
     for line in (*time_before_and_after(plan, new_plan, config.run_config, on_cluster), *memory):
         say(line)
+    if failed := [n for n, each in record.nodes.items() if each.state in ("failed", "interrupted")]:
+        warnings.append(
+            f"The run stopped in {some(failed)}, so it shows no time for that or for what follows. "
+            "Tune again from a run that succeeds."
+        )
     warn(warnings)
 
 

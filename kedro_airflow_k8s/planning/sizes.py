@@ -1,5 +1,7 @@
 """Works out a task's memory from the measured peaks, and what of that the user has left open."""
 
+import re
+from functools import cache
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from kedro_airflow_k8s.planning.costs import MEMORY_MARGIN, Costs, mebibytes
 from kedro_airflow_k8s.planning.grouping import Group, load_of
 from kedro_airflow_k8s.project.snapshot import Snapshot, Usage
 
+_RESOURCES = re.compile(r"""(?<![\w./-])resources["']?\s*:""")
 _LIMIT_MARGIN = 2
 _LEAST_HEADROOM_MIB = 64
 _LEAST_LIMIT_MIB = 1024
@@ -69,12 +72,15 @@ def may_set_resources(placement: Placement, settings: RunConfig) -> bool:
     """Whether a pod template or an unchecked setting may have a say in the pod's resources."""
     profile = settings.profiles[placement.profile]
     template = settings.kubernetes_pod_templates.get(placement.template)
-    text = (template and template.template) or ""
-    return (
-        "resources" in f"{text}{profile.unchecked_pod_fields}"
-        or bool(profile.unchecked_operator_args)
-        or ("{" in text and ("tojson" in text or "safe" in text or outline(text) is None))
+    return _template_may_set_resources((template and template.template) or "") or bool(
+        profile.unchecked_operator_args or _RESOURCES.search(str(profile.unchecked_pod_fields))
     )
+
+
+@cache
+def _template_may_set_resources(text: str) -> bool:
+    inserts_yaml = "{" in text and ("tojson" in text or "safe" in text or outline(text) is None)
+    return inserts_yaml or bool(_RESOURCES.search(text))
 
 
 def quantity(mib: int) -> str:

@@ -51,21 +51,38 @@ def _is_same(key: NodeKey, node: NodeRecord) -> bool:
     return key == node_key(node.name, inputs, outputs)
 
 
-def updated(old: Tuning, new: Tuning, current: Collection[NodeKey]) -> Tuning:
-    """The tuning with the new facts, and with only the current nodes."""
-    nodes = {key: facts for key, facts in old.nodes.items() if key in current}
-    for key, (spark, usage) in new.nodes.items():
-        known = nodes.get(key, NodeFacts())
-        nodes[key] = NodeFacts(known.spark if spark is None else spark, _usage(known.usage, usage))
+def updated(old: Tuning, new: Tuning, current: Collection[NodeKey], env: str = "") -> Tuning:
+    """The tuning with the facts from the environment `env`, less the nodes that this has lost."""
+    nodes = {
+        k: facts for k, facts in old.nodes.items() if k in current or facts.env not in ("", env)
+    }
+    # Many small changes may add up to a large one.
+    least = 0 if abs(_small_changes(old, new)) > _START_UP_NOISE_SECONDS else _NODE_NOISE_SECONDS
+    for key, (spark, usage, _) in new.nodes.items():
+        known = nodes.get(key, NodeFacts(env=env))
+        spark = known.spark if spark is None else spark
+        nodes[key] = known._replace(spark=spark, usage=_usage(known.usage, usage, least))
     start_up = {k: _start_up(old.start_up.get(k, each), each) for k, each in new.start_up.items()}
     return Tuning(nodes, {**old.start_up, **start_up})
 
 
-def _usage(old: Usage, new: Usage) -> Usage:
+def _small_changes(old: Tuning, new: Tuning) -> float:
+    """The sum of the changes in nodes' times that count as noise only for being short."""
+    both = old.nodes.keys() & new.nodes.keys()
+    times = ((old.nodes[key].usage.seconds, new.nodes[key].usage.seconds) for key in sorted(both))
+    return sum(
+        now - was
+        for was, now in times
+        if was is not None and now is not None
+        if _is_noise(was, now, _NODE_NOISE_SECONDS) and not _is_noise(was, now, 0)
+    )
+
+
+def _usage(old: Usage, new: Usage, noise_seconds: float) -> Usage:
     """A run that failed in the node, or a local one after one on a cluster, only raises memory."""
     replaces = new.seconds is not None and new.on_cluster >= old.on_cluster
     seconds = new.seconds if replaces else old.seconds
-    if old.seconds is not None and _is_noise(old.seconds, seconds or 0, _NODE_NOISE_SECONDS):
+    if old.seconds is not None and _is_noise(old.seconds, seconds or 0, noise_seconds):
         seconds = old.seconds
 
     def memory(was: int, now: int) -> int:

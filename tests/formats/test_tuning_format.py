@@ -14,9 +14,9 @@ def test_a_tuning_file_is_read():
     tuning = read_tuning(ConfSource(str(V2 / "tuning"), "conf"))
 
     assert tuning.nodes == {
-        ("count", ("frame",), ("total",)): (("frame",), (12.0, 900, 40, 0, True)),
-        ("report", ("total",), ()): ((), (0.02, 180, 2, 0, False)),
-        ("train", ("total",), ("model",)): (None, (None, 0, 0, 4096, False)),
+        ("count", ("frame",), ("total",)): (("frame",), (12.0, 900, 40, 0, True), "prod"),
+        ("report", ("total",), ()): ((), (0.02, 180, 2, 0, False), ""),
+        ("train", ("total",), ("model",)): (None, (None, 0, 0, 4096, False), ""),
     }
     assert tuning.start_up == {"default": (9.5, False), "pyspark": (21.0, True)}
 

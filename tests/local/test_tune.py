@@ -28,6 +28,9 @@ SOURCE = """
     pipelines = {"__default__": main, "other": other}
 """
 
+ENTRY = {"name": "a", "inputs": [], "outputs": []}
+TWICE = json.dumps({"format": 1, "nodes": [ENTRY, ENTRY | {"peak_mib": 9}]}).encode()
+
 
 def spark_nodes(commands, project, *shared):
     output = commands(project, *shared, "plan", "--format", "json").output
@@ -103,7 +106,7 @@ def test_a_node_that_failed_on_a_spark_value_is_learned_too(make_project, comman
     project = make_project(SOURCE.replace("return 1", "return 1 / 0"))
 
     assert "tune` to put" in commands.run(project, check=False).output
-    commands(project, "tune")
+    assert "The run stopped in 'count'" in commands(project, "tune").output
 
     assert entries(project) == [("count", ["held"]), ("make", ["held"])]
 
@@ -128,7 +131,8 @@ def test_the_file_is_not_part_of_the_projects_code(make_project, commands, setti
         (b"\xff", "is damaged"),
         (b'{"format": 1, "nodes": [{"name": "a"}]}', "is damaged (nodes[0].inputs"),
         (b'{"format": 1, "nodes": [], "start_up": {"default": {"seconds": 0}}}', "is damaged"),
-        (b'{"format": 2}', "has format 2, and this release reads format 1. Upgrade"),
+        (TWICE, "has two entries for the node 'a'"),
+        (b'\xef\xbb\xbf{"format": 2}', "has format 2, and this release reads format 1. Upgrade"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_an_error_and_is_left_alone(

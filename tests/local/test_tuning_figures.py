@@ -5,7 +5,7 @@ import random
 import pytest
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.config.tuning import Tuning, tuning_text
+from kedro_airflow_k8s.config.tuning import NodeFacts, Tuning, node_key, tuning_text
 from kedro_airflow_k8s.contract.workflow import Pod
 from kedro_airflow_k8s.operators.pod_status import Ending
 from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
@@ -37,7 +37,7 @@ def ran(node="a", seconds=10.0, peak=300, before=2.0, spark=False, **fields):
 
 def learn(events, known=None, airflow=None, **settings):
     facts = facts_of(RunRecord.of(events), airflow, GRAPH, RunConfig(**settings))
-    return updated(known or Tuning(), facts, node_keys(GRAPH.nodes))
+    return updated(known or Tuning(), facts, node_keys(GRAPH.nodes), "local")
 
 
 def usage(tuning):
@@ -130,3 +130,21 @@ def test_a_kill_for_memory_is_kept_with_no_less_than_the_pod_had(limits, on_oom,
 
     assert usage(known) == Usage(killed_at_mib=killed_at)
     assert usage(learn(ran(), known, CLUSTER)) == Usage(10, 300, 20, killed_at, True)
+
+
+def timed(count, seconds):
+    keys = (node_key(f"n{i}", [], []) for i in range(count))
+    return Tuning(dict.fromkeys(keys, NodeFacts(usage=Usage(seconds, 100))))
+
+
+@pytest.mark.parametrize(("count", "kept"), [(5, 0.01), (50, 0.45)])
+def test_small_changes_in_time_count_once_they_add_up(count, kept):
+    old = timed(count, 0.01)
+    new = updated(old, timed(count, 0.45), old.nodes, "local")
+    assert {facts.usage.seconds for facts in new.nodes.values()} == {kept}
+
+
+def test_an_entry_is_dropped_only_by_the_environment_that_made_it():
+    known = updated(Tuning(), timed(1, 1), (), "production")
+    assert updated(known, Tuning(), (), "local") == known
+    assert updated(known, Tuning(), (), "production") == Tuning()

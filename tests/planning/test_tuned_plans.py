@@ -239,6 +239,12 @@ def test_a_template_or_sparks_settings_keep_their_say(settings):
     assert sized == plain
 
 
+def test_a_template_that_only_has_the_word_resources_leaves_the_size_open():
+    labelled = {"__default__": {"template": "metadata: {labels: {team: human-resources}}"}}
+    workflow = workflow_of([step("a")], {"a": ON_CLUSTER}, kubernetes_pod_templates=labelled)
+    assert "memory" in workflow.pod_of("a").resources["requests"]
+
+
 def test_sizes_do_not_change_what_savepoints_depend_on():
     caching = {"url": "s3://bucket/savepoints"}
     sized, plain = (workflow_of([step("a")], u, caching=caching) for u in ({"a": ON_CLUSTER}, {}))
