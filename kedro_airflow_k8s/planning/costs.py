@@ -37,8 +37,8 @@ class Load(NamedTuple):
     added_outside_spark: int
     keeps_apart: Cause | None
     """Why no other work may join it."""
-    added: int
-    """The most memory that one of its nodes adds."""
+    held: int
+    """The most memory that its nodes may hold at once, beyond what their process starts with."""
     held_beside: int = 0
     """What the other tasks that were fused into it may hold meanwhile."""
 
@@ -58,8 +58,8 @@ class Load(NamedTuple):
             max(self.spark_peak, other.spark_peak),
             max(self.added_outside_spark, other.added_outside_spark),
             self.keeps_apart or other.keeps_apart,
-            max(self.added, other.added),
-            self.held_beside + other.held_beside + min(self.added, other.added),
+            max(self.held, other.held),
+            self.held_beside + other.held_beside + min(self.held, other.held),
         )
 
 
@@ -111,6 +111,7 @@ class Costs:
         room = self._rooms[placement.profile]
         spark = refuses_spark = False
         seconds, peak, spark_peak, outside, added = 0.0, 0, 0, 0, 0
+        at_first = inf
         keeps_apart: Cause | None = None if room.sequential else "runner"
         for node in nodes:
             usage = self._usage.get(node.name, _UNKNOWN)
@@ -120,15 +121,16 @@ class Costs:
                 spark, spark_peak = True, max(spark_peak, usage.peak_mib)
             else:
                 outside = max(outside, usage.added_mib)
-            added = max(added, usage.added_mib)
+            added += usage.added_mib
+            at_first = min(at_first, usage.peak_mib - usage.added_mib)
             refuses_spark |= DEFAULT_TAG in node.tags
             if usage.killed_at_mib or usage.added_mib >= min(_HUNGRY_MIB, room.memory / 4):
                 keeps_apart = "hungry"
             elif usage.seconds is None:
                 keeps_apart = keeps_apart or "unmeasured"
         start_up = self.spark_start_up if spark else self.start_up
-        memory = peak, spark_peak, outside
-        return Load(placement, spark, refuses_spark, start_up, seconds, *memory, keeps_apart, added)
+        memory, held = (peak, spark_peak, outside), int(min(added, peak - at_first))
+        return Load(placement, spark, refuses_spark, start_up, seconds, *memory, keeps_apart, held)
 
     def obstacle(self, one: Load, other: Load) -> Cause | None:
         """Why the two may not share a task, however much time that would save."""

@@ -76,19 +76,19 @@ def fuse(auto: Partition, single: Callable[[], Partition], costs: Costs) -> Part
     if (
         chosen is not auto
         and _Layout.of(chosen, costs).schedule.seconds < best.schedule.seconds
-        and _is_allowed(chosen, auto, start, costs)
+        and (loads := _joined_if_allowed(chosen, auto, start, costs))
     ):
         chosen.merges = [
             (group, merge._replace(rule="tuned") if merge.rule == "single" else merge)
             for group, merge in chosen.merges
         ]
-        loads = {group: _load(chosen, group, costs) for group in chosen.traits}
     else:
         chosen = auto
         for groups in (groups for groups in best.groups if len(groups) > 1):
             auto.merge(groups, "tuned", [n for group in groups for n in auto.graph.members[group]])
         leaders = (auto.graph.group_of(groups[0]) for groups in best.groups)
         loads = dict(zip(leaders, best.loads, strict=True))
+    chosen.held_beside = {group: load.held_beside for group, load in loads.items()}
     _record_refusals(chosen, loads, costs)
     return chosen
 
@@ -205,8 +205,11 @@ def _single_may_beat(best: _Layout, auto: Partition) -> bool:
     return start_up + sum(load.seconds for load in loads) < best.schedule.seconds
 
 
-def _is_allowed(single: Partition, auto: Partition, start: _Layout, costs: Costs) -> bool:
-    """Whether `single` joins only tasks of `auto` that have no obstacle."""
+def _joined_if_allowed(
+    single: Partition, auto: Partition, start: _Layout, costs: Costs
+) -> dict[int, Load]:
+    """The loads of the tasks of `single`. None of them if it joins tasks that have an obstacle."""
+    loads = {}
     apart = {g: load.keeps_apart for (g,), load in zip(start.groups, start.loads, strict=True)}
     for group, members in single.graph.members.items():
         # `single` may divide a Spark task of `auto`, and take a part of it.
@@ -220,9 +223,10 @@ def _is_allowed(single: Partition, auto: Partition, start: _Layout, costs: Costs
         ]
         for other in others:
             if costs.obstacle(whole, other):
-                return False
+                return {}
             whole = whole.joined(other)
-    return True
+        loads[group] = _load(single, group, costs)._replace(held_beside=whole.held_beside)
+    return loads
 
 
 def _record_refusals(partition: Partition, loads: dict[int, Load], costs: Costs) -> None:

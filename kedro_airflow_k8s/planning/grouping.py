@@ -36,6 +36,8 @@ class Group:
     """Why its nodes are together."""
     refusals: Mapping[int, Refusal] = field(hash=False)
     """The parents that the mode would have merged with it, each with why it could not."""
+    held_beside: int
+    """If tuning fused it: the MiB that its other parts may hold while one is at its peak."""
 
 
 def group_nodes(
@@ -130,6 +132,7 @@ def _freeze(partition: Partition, number_spark: bool, name_last: bool) -> list[G
                 parents=tuple(sorted(position[p] for p in partition.graph.parents[group])),
                 merges=tuple(merges.get(group, ())),
                 refusals=refusals.get(group, {}),
+                held_beside=partition.held_beside.get(group, 0),
             )
         )
     return groups

@@ -83,6 +83,7 @@ class Partition:
             if (why := spark_reason(node, graph.datasets) or inference.spark.get(node.name))
         }
         self.graph = MergeGraph(self.parents)
+        self.held_beside: dict[int, int] = {}
         self.traits = {
             i: Traits(
                 placement(node),

@@ -42,7 +42,7 @@ def need_of(group: Group, snapshot: Snapshot, costs: Costs) -> Need | None:
     if not (killed_at or all(usage.peak_mib for usage in usages)):
         return None
     on_cluster = all(usage.on_cluster for usage in usages)
-    return Need(load_of(group, costs).memory, killed_at, on_cluster)
+    return Need(load_of(group, costs).memory + group.held_beside, killed_at, on_cluster)
 
 
 def has_own_pod(group: Group, settings: RunConfig) -> bool:

@@ -8,6 +8,7 @@ from kedro_airflow_k8s.compiler import compile_plan
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.planning import planner
 from kedro_airflow_k8s.planning.classify import DEFAULT_TAG
+from kedro_airflow_k8s.planning.costs import mebibytes
 from kedro_airflow_k8s.planning.modes import MODES
 from kedro_airflow_k8s.planning.plan import Finding
 from kedro_airflow_k8s.project.snapshot import Usage
@@ -162,6 +163,15 @@ def test_branches_that_each_hold_data_are_not_all_put_in_one_process(limits, mos
     plan = tuned(nodes, usage, profile_defaults={"limits": limits})
 
     assert 1 < max(len(task.group.nodes) for task in plan.tasks) <= most
+
+
+def test_what_branches_build_up_node_by_node_counts_against_the_limit_and_towards_the_size():
+    nodes = [step(f"{c}{i}", f"{c}{i - 1}" if i else "") for c in "ab" for i in range(10)]
+    usage = {node.name: Usage(0.01, 240 + 40 * int(node.name[1]), 40) for node in nodes}
+
+    assert len(tuned(nodes, usage, profile_defaults={"limits": {"memory": "1Gi"}}).tasks) == 2
+    (fused,) = tuned(nodes, usage).tasks
+    assert mebibytes(fused.memory["requests"]) > 200 + 400 + 400
 
 
 @pytest.mark.parametrize("mode", sorted(MODES.keys() - {"auto"}))
