@@ -10,10 +10,8 @@ markdown_extensions:
   - codehilite: {guess_lang: false, noclasses: true}
   - toc: {permalink: true}
 extra_css: [site.css]
-# It makes the navigation and the two generated references.
-hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  references.py
   __pycache__/
 validation:
   absolute_links: warn

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import pytest
 
+from docs import references
 from kedro_airflow_k8s.cli import airflow_k8s
 from kedro_airflow_k8s.config import RunConfig
 from tests.support.processes import ROOT, run
@@ -23,11 +24,20 @@ def test_the_site_builds_strictly_and_loads_nothing_from_other_hosts(tmp_path):
     loads = re.compile(r"""(<link[^>]*href=|\bsrc=|url\(|@import )["']?(https?:)?//""")
     files = [*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")]
     assert [file.name for file in files if loads.search(file.read_text())] == []
-    commands = (tmp_path / "reference/cli.html").read_text()
-    assert all(f'id="{name}"' in commands for name in airflow_k8s.list_commands(None))
-    assert "--with-dockerfile" in commands and 'id="runs-cancel"' in commands
-    settings = (tmp_path / "reference/config.html").read_text()
-    assert all(f"<code>{key}</code>" in settings for key in [*RunConfig.model_fields, "keep_days"])
+
+
+def test_the_references_are_what_the_code_gives() -> None:
+    stale = [page.name for page, text in references.pages().items() if page.read_text() != text]
+    assert stale == [], "Run `python -m docs.references`."
+
+
+def test_the_references_have_every_command_and_setting_with_its_meaning() -> None:
+    commands = (ROOT / "docs/reference/cli.md").read_text()
+    assert all(f"## {name}\n" in commands for name in airflow_k8s.list_commands(None))
+    assert "--with-dockerfile" in commands and "## runs cancel\n" in commands
+    settings = (ROOT / "docs/reference/config.md").read_text()
+    assert all(f"| `{key}` |" in settings for key in [*RunConfig.model_fields, "keep_days"])
+    assert [row for row in settings.splitlines() if row.endswith("|  |")] == []
 
 
 def commands_in(page):

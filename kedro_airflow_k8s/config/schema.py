@@ -19,12 +19,12 @@ class _Generator(GenerateJsonSchema):
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         section = super().model_schema(schema)
-        for name, text in _descriptions(schema["cls"]):
+        for name, text in descriptions(schema["cls"]):
             section["properties"][name]["description"] = text
         return section
 
 
-def _descriptions(section: type) -> Iterator[tuple[str, str]]:
+def descriptions(section: type) -> Iterator[tuple[str, str]]:
     """Each key that has a docstring, with that. Inherited keys come first.
 
     Pydantic's `use_attribute_docstrings` would read them at the start of every command.
