@@ -38,7 +38,11 @@ def commands(command: click.Command, parent: click.Context | None, name: str) ->
     title = context.command_path.removeprefix(f"{PROGRAM} ")
     description = inspect.cleandoc(command.help or "").replace("\b\n", "")
     yield f"\n## {title}\n\n```text\n{usage}\n```\n\n{description}"
-    options = [record for each in command.params if (record := each.get_help_record(context))]
+    options = [
+        record
+        for each in command.params
+        if isinstance(each, click.Option) and (record := each.get_help_record(context))
+    ]
     if options:
         yield "\n| Option | Meaning |\n|---|---|"
     for option, meaning in options:
