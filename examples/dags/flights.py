@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "68f4e3528d0fa772.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "c2a1ed2547efeba0.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "68f4e3528d0fa772.97a314e7c883.2e23"
+CONTENT_HASH = "c2a1ed2547efeba0.97a314e7c883.2e23"
 
 
 def workflow():
@@ -2135,7 +2135,8 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
     def whereabouts(self, pod: V1Pod) -> dict[str, object]:
         """What `runs fetch` needs to reach the run's volume."""
         own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
-        path = self.project.workflow.spec_of(self.task_id).volume
+        spec = self.project.workflow.spec_of(self.task_id)
+        path = spec.seeds or spec.volume
         mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
         claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
         claim = next((each.claim_name for each in claims if each), "")

@@ -25,6 +25,7 @@ from kedro_airflow_k8s.cli.output import (
     say_table,
     warn,
 )
+from kedro_airflow_k8s.contract.names import FINISH_RUN
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.job import JobFailed, JobStatus, PipelineJob
@@ -40,7 +41,8 @@ _TASK_FIELDS = ("task_id", "state", "attempt", "started", "ended")
 
 def took(item: Run | TaskRun) -> str:
     end = item.ended if item.finished else datetime.now(timezone.utc)
-    if not (item.started and end and (item.finished or item.state in ("running", "deferred"))):
+    has_run = item.state in ("running", "deferred") or (item.finished and item.state != "skipped")
+    if not (item.started and end and has_run):
         return ""
     minutes, seconds = divmod(max(0, round((end - item.started).total_seconds())), 60)
     hours, minutes = divmod(minutes, 60)
@@ -120,6 +122,8 @@ def _write_changes(
 
 
 def _state(task: TaskRun) -> str:
+    if (task.task_id, task.state) == (FINISH_RUN, "skipped"):
+        return "not needed"
     waits = task.state == "scheduled" and task.pool != "default_pool"
     return f"waiting in the queue {task.pool}" if waits else task.state
 

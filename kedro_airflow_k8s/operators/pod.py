@@ -151,7 +151,8 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
     def whereabouts(self, pod: V1Pod) -> dict[str, object]:
         """What `runs fetch` needs to reach the run's volume."""
         own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
-        path = self.project.workflow.spec_of(self.task_id).volume
+        spec = self.project.workflow.spec_of(self.task_id)
+        path = spec.seeds or spec.volume
         mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
         claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
         claim = next((each.claim_name for each in claims if each), "")

@@ -137,18 +137,19 @@ def link_target(plan: Plan, settings: RunConfig) -> str | None:
 
 
 def _can_link(task: Task, settings: RunConfig) -> bool:
-    """Whether the task has the project's image, and nothing else uses `data/` in its pod."""
+    """Whether the task has the project's image, and nothing else has a part in its `data/`."""
     placement = task.group.placement
     profile = settings.profiles[placement.profile]
     mounts = [str(each.get("mountPath")) for each in profile.volume_mounts]
-    mounts += [each.deploy_target or "" for each in settings.secrets]
+    mounts += [each.deploy_target for each in settings.secrets if each.deploy_target]
+    folders, data = [f"{each.rstrip('/')}/" for each in mounts], f"{settings.volume.mount_path}/"
     return not (
         (task.kind == "pyspark" and settings.spark.runs_in != "task pod")
         or placement.template in settings.kubernetes_pod_templates
         or profile.image not in (None, settings.image)
         or profile.container_security_context.get("readOnlyRootFilesystem")
         or profile.unchecked_pod_fields
-        or any(f"{each}/".startswith(f"{settings.volume.mount_path}/") for each in mounts)
+        or any(each.startswith(data) or data.startswith(each) for each in folders)
     )
 
 

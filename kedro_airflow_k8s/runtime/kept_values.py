@@ -12,8 +12,8 @@ from kedro_airflow_k8s.files.urls import file_system
 from kedro_airflow_k8s.kedro_api.catalog import held_value
 from kedro_airflow_k8s.runtime.handoffs import OverBudget, WriteBudget, delete_value, write_value
 from kedro_airflow_k8s.runtime.store import RunStore
-from kedro_airflow_k8s.runtime.task_files import is_on_a_mount
 from kedro_airflow_k8s.runtime.usage import size_of
+from kedro_airflow_k8s.runtime.volume import is_on_a_mount
 
 MOST_BYTES = 1 << 30
 

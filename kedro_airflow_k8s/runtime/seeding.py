@@ -19,21 +19,6 @@ FORMAT = 1
 VOLUME_FOLDER = ".kedro-airflow-k8s"
 
 
-def seed_and_link(data: Path, volume: Path) -> None:
-    """Seed the volume, and put a link to it in place of the image's data folder."""
-    data = data.resolve()
-    seed(data, volume)
-    try:
-        if data.exists():
-            shutil.rmtree(data)
-        data.symlink_to(volume)
-    except OSError as error:
-        raise PluginError(
-            f"The task cannot replace {data} with a link to the run's volume: {error}. Let the "
-            "pod's user write the project's folder, or set `volume.seed_in: init_container`."
-        ) from None
-
-
 def seed(source: Path, volume: Path) -> None:
     try:
         _copy(source, volume)

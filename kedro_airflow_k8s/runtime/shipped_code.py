@@ -137,7 +137,8 @@ def _install(shipped: Shipped, content: bytes, in_a_pod: bool) -> Description:
             _link(folder / DATA_FOLDER, image / DATA_FOLDER)
         elif shipped.volume:
             _link(folder / DATA_FOLDER, Path(shipped.volume))
-        (folder / DATA_FOLDER).mkdir(exist_ok=True)
+        else:
+            (folder / DATA_FOLDER).mkdir(exist_ok=True)
         for empty in _empty_folders_in(image) if in_a_pod else ():
             if not os.path.lexists(folder / empty.name):
                 (folder / empty.name).mkdir()

@@ -6,7 +6,6 @@ import stat
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from pathlib import Path
 
 from kedro_airflow_k8s.contract.names import CHECK_TASK, base_name
 from kedro_airflow_k8s.errors import PluginError, some
@@ -21,6 +20,7 @@ from kedro_airflow_k8s.runtime.file_changes import (
 )
 from kedro_airflow_k8s.runtime.sent_files import Change, SentFiles, read_sent, write_sent
 from kedro_airflow_k8s.runtime.store import TaskContext, store_url
+from kedro_airflow_k8s.runtime.volume import is_on_a_mount
 
 logger = logging.getLogger(__name__)
 
@@ -243,11 +243,6 @@ def missing_from_the_store(dataset: str, producer: str) -> PluginError:
         f"'{dataset}' is missing from this run's storage, which may have expired or been deleted "
         f"after success. Clear the task '{producer}', which writes it, with its downstream tasks."
     )
-
-
-def is_on_a_mount(path: Path) -> bool:
-    path = path.resolve()
-    return any(map(os.path.ismount, [path, *path.parents][:-1]))
 
 
 def _changes(before: Stamps, now: Stamps, beside: str = "") -> dict[str, Change]:

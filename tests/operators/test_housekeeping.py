@@ -1,7 +1,11 @@
 """The tasks that run nodes create, seed and delete the run's volume themselves."""
 
+import shutil
+
+import fsspec
 import pytest
 
+from kedro_airflow_k8s.record.events import events_in
 from tests.support.airflow import Airflow
 
 pytestmark = pytest.mark.cluster
@@ -58,6 +62,35 @@ def test_a_new_projects_run_has_only_its_own_tasks_and_containers(
     assert "SEEN 42 other noted" in dag_run.logs["double"]
     assert pods() and not any(pod["spec"].get("initContainers") for pod in pods())
     assert cluster.names(CLAIMS) == set()
+    # `runs fetch` finds the claim by this, also in a run whose only task seeds the volume.
+    (start,) = (e for e in events_in(dag_run.logs["parse"].splitlines()) if e.kind == "pod_start")
+    assert start.claim.startswith("tiny.")
+
+
+@extended
+def test_shipped_code_seeds_the_volume_from_an_image_with_no_data_folder(
+    airflow3, cluster, make_project, s3_port
+):
+    source = """
+        pipeline = Pipeline([
+            node(lambda: "hello", None, "word", name="write"),
+            node(lambda word: print("SEEN", word), "word", None, name="read"),
+        ])
+    """
+    catalog = {"word": {"type": "text.TextDataset", "filepath": "data/word.txt"}}
+    project = make_project(source, catalog=catalog)
+    shutil.rmtree(project.path / "data")
+    fsspec.filesystem("s3", endpoint_url=f"http://127.0.0.1:{s3_port}").mkdir("seeded")
+    project.configure(
+        code={"ship": True},
+        storage={"url": "s3://seeded"},
+        volume={"seed_in": "task_container"},
+        profile_defaults={"env": {"AWS_ENDPOINT_URL": f"http://{cluster.expose(s3_port)}"}},
+    )
+    cluster.deploy(project)
+    project.cli("code", "upload", env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_port}"})
+    dag_run = airflow3.run(project.compile())
+    assert "SEEN hello" in dag_run.logs["read"], dag_run
 
 
 @extended
@@ -75,4 +108,4 @@ def test_a_pod_that_cannot_replace_its_data_folder_names_the_setting(airflow3, c
     cluster.deploy(project)
     failed = airflow3.run(project.compile())
     assert failed.state == "failed", failed
-    assert "set `volume.seed_in: init_container`" in failed.logs["parse"]
+    assert "Set `volume.seed_in: init_container`" in failed.logs["parse"]

@@ -16,6 +16,10 @@ WITH_SPARK = (step("Spark"), step("b", "Spark"))
 EMPTY = {"create_pipeline_storage", "data_volume_init", "delete_pipeline_storage", "final"}
 SENSOR = {"external_dependencies": [{"dag_id": "up"}]}
 FILE = {"b": {"type": "json.JSONDataset", "filepath": "data/b.json"}}
+HOME_ON_A_SHARE = {
+    "volumes": [{"name": "team", "persistentVolumeClaim": {"claimName": "team"}}],
+    "volume_mounts": [{"name": "team", "mountPath": "/home/kedro/"}],
+}
 IN_THE_TASK = {"seed_in": "task_container"}
 
 
@@ -103,6 +107,7 @@ def test_a_single_task_has_a_volume_only_to_keep_results(tmp_path, catalog, stor
         ),
         ({"profile_defaults": {"image": "other:1"}}, False),
         ({"kubernetes_pod_templates": {"__default__": {"template": "spec: {}"}}}, False),
+        ({"profile_defaults": HOME_ON_A_SHARE}, False),
         ({"caching": {"url": "s3://bucket"}}, False),
         (
             {
