@@ -123,6 +123,7 @@ def _race(
             while not (connection.api.dag("ours") and connection.api.dag("by_hand")):
                 time.sleep(1)
             ours, theirs = (partial(_seconds, name, connection) for name in ("ours", "by_hand"))
+            ours()  # A new Airflow is slow to start its first task.
             return in_turn(ours, theirs, repeats, warm_up=False)
 
 

@@ -38,6 +38,7 @@ class KedroPodManager(PodManager):
         self.seen: dict[str, V1Pod] = {}
         self.deleted: dict[str, Ending | None] = {}
         self.waiting_for = ""
+        self.follows_log = False
 
     def run_pod_async(self, pod: V1Pod, **kwargs: object) -> V1Pod:
         """Create the pod. While the namespace's quota is full, wait as for a cluster node."""
@@ -125,7 +126,18 @@ class KedroPodManager(PodManager):
                 self.await_own_container(pod)
             if container_name not in starters or starters[container_name].restart_policy:
                 kwargs["follow"] = False
-        return super().fetch_container_logs(pod, container_name, **kwargs)
+        self.follows_log = container_name == self.own_container and bool(kwargs.get("follow"))
+        try:
+            return super().fetch_container_logs(pod, container_name, **kwargs)
+        finally:
+            self.follows_log = False
+
+    def container_is_running(self, pod: V1Pod, container_name: str) -> bool:
+        # A log ends a moment before the status says so. The provider would then sleep for a
+        # second, and repeat the last lines.
+        if self.follows_log:
+            self.poll(pod, self.is_done, seconds=2)
+        return bool(super().container_is_running(pod, container_name))
 
     def _log_message(self, message: str, *args: object, **kwargs: object) -> None:
         # The provider prints the marks of a fold, and Airflow 3 then puts them among later lines.
@@ -142,21 +154,22 @@ class KedroPodManager(PodManager):
         try:
             self.stop_sidecars(pod)
             # Until the pod has ended, it takes a share of the quota that the next task may need.
-            pod = self.poll(pod, has_ended, seconds=10)
+            if code or not self.operator.project.workflow.spec_of(self.operator.task_id).last:
+                pod = self.poll(pod, has_ended, seconds=10)
         except ApiException as error:
             self.log.warning("The pod %s may still be running: %s", pod.metadata.name, error.reason)
         pod.status.phase = "Failed" if code else "Succeeded"
         return pod
 
     def await_own_container(self, pod: V1Pod) -> V1Pod:
-        def is_done(found: V1Pod) -> bool:
-            return has_ended(found) or exit_code(found, self.own_container) is not None
-
         # The logs have ended, so the container is about to. The provider would look every 2 s.
-        if is_done(pod := self.poll(pod, is_done, seconds=2)):
+        if self.is_done(pod := self.poll(pod, self.is_done, seconds=2)):
             return pod
         # Told that there is an Istio sidecar, the provider waits only for the named container.
         return super().await_pod_completion(pod, True, self.own_container)
+
+    def is_done(self, pod: V1Pod) -> bool:
+        return has_ended(pod) or exit_code(pod, self.own_container) is not None
 
     def stop_sidecars(self, pod: V1Pod) -> None:
         """Let the pod's deadline pass. That needs no exec, and leaves the logs of a kept pod."""

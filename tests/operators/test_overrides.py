@@ -8,8 +8,8 @@ from tests.support.processes import ROOT
 
 OVERRIDES = {
     "KedroPodManager": [
-        *("__init__", "await_pod_completion", "delete_pod", "fetch_container_logs"),
-        *("read_pod", "run_pod_async"),
+        *("__init__", "await_pod_completion", "container_is_running", "delete_pod"),
+        *("fetch_container_logs", "read_pod", "run_pod_async"),
     ],
     "KedroPodOperator": [
         *("__init__", "build_pod_request_obj", "defer", "execute", "get_or_create_pod"),
@@ -28,8 +28,8 @@ OVERRIDES = {
     **{
         f"{name}Operator": ["execute"]
         for name in (
-            *("CheckSavepoints", "CreateVolume", "DeleteVolume", "DeleteCluster"),
-            *("StartMlflowRun", "EndMlflowRun", "Final"),
+            *("CheckSavepoints", "CreateVolume", "FinishRun", "DeleteCluster"),
+            *("StartMlflowRun", "EndMlflowRun"),
         )
     },
 }
