@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "b120c4a3b654e9e3.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "7463f6c7f85e1191.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "b120c4a3b654e9e3.97a314e7c883.2e23"
+CONTENT_HASH = "7463f6c7f85e1191.97a314e7c883.2e23"
 
 
 def workflow():
@@ -1733,7 +1733,6 @@ class NotesItsEnd:
 
     project: KedroProject
     task_id: str
-    do_xcom_push: bool
 
     def prepare_for_execution(self) -> BaseOperator:
         task = super().prepare_for_execution()  # type: ignore[misc]
@@ -1752,7 +1751,7 @@ class NotesItsEnd:
         if FINISH_RUN not in tasks:
             try_to_finish_run(self.project, (), context)
         # Airflow 3 drops the result of a task that skips another.
-        elif not self.do_xcom_push:
+        elif not context["task"].do_xcom_push:
             others = set(tasks[FINISH_RUN].upstream) - {self.task_id}
             if try_to_finish_run(self.project, others, context):
                 skip_task(FINISH_RUN, context)

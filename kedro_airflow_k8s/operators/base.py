@@ -14,7 +14,6 @@ class NotesItsEnd:
 
     project: KedroProject
     task_id: str
-    do_xcom_push: bool
 
     def prepare_for_execution(self) -> BaseOperator:
         task = super().prepare_for_execution()  # type: ignore[misc]
@@ -33,7 +32,7 @@ class NotesItsEnd:
         if FINISH_RUN not in tasks:
             try_to_finish_run(self.project, (), context)
         # Airflow 3 drops the result of a task that skips another.
-        elif not self.do_xcom_push:
+        elif not context["task"].do_xcom_push:
             others = set(tasks[FINISH_RUN].upstream) - {self.task_id}
             if try_to_finish_run(self.project, others, context):
                 skip_task(FINISH_RUN, context)
