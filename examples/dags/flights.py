@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "7463f6c7f85e1191.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "65c0f94614ddf53a.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "7463f6c7f85e1191.97a314e7c883.2e23"
+CONTENT_HASH = "65c0f94614ddf53a.97a314e7c883.2e23"
 
 
 def workflow():
@@ -1743,6 +1743,9 @@ class NotesItsEnd:
         return task
 
     def post_execute(self, context: Context, result: object = None) -> None:
+        # Airflow 3 lets a task go on after `on_kill`, and the provider then reports no failure.
+        if getattr(self, "_killed", False):
+            raise AirflowException("The task was stopped before its pod had succeeded.")
         super().post_execute(context, result)  # type: ignore[misc]
         self.project.finished(self.task_id, context)
         tasks = self.project.workflow.tasks

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from kedro_airflow_k8s.contract.names import FINISH_RUN, OWN_SCHEME
 from kedro_airflow_k8s.contract.workflow import KedroTask
-from kedro_airflow_k8s.operators.compat import BaseOperator, Context, is_airflow_3
+from kedro_airflow_k8s.operators.compat import AirflowException, BaseOperator, Context, is_airflow_3
 from kedro_airflow_k8s.operators.other_tasks import skip_task, task_states
 from kedro_airflow_k8s.operators.project import KedroProject
 
@@ -24,6 +24,9 @@ class NotesItsEnd:
         return task
 
     def post_execute(self, context: Context, result: object = None) -> None:
+        # Airflow 3 lets a task go on after `on_kill`, and the provider then reports no failure.
+        if getattr(self, "_killed", False):
+            raise AirflowException("The task was stopped before its pod had succeeded.")
         super().post_execute(context, result)  # type: ignore[misc]
         self.project.finished(self.task_id, context)
         tasks = self.project.workflow.tasks

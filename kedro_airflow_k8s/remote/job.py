@@ -247,7 +247,7 @@ class PipelineJob:
     def cancel(self) -> None:
         """Stop the run's work, which removes its pods. After any clean-up, it ends as failed."""
         run = self._refresh()
-        if runs.cancel(self._api, run):
+        if runs.cancel(self._api, run, self._report):
             self._mention_pause()
 
     def retry(self, sync: bool = True, *, unpause: bool = False) -> builtins.list[str]:

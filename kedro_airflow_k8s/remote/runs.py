@@ -18,6 +18,7 @@ from kedro_airflow_k8s.remote.transport import LONGEST_OUTAGE, Refused, Report, 
 JOB_FORMAT = 1
 RUN_STATES = ("queued", "running", "success", "failed")
 _CANCEL_ROUNDS = 20
+_CANCEL_SECONDS = 20  # for the scheduler to end the run; it leaves a paused DAG alone
 
 
 def existing_run(api: AirflowApi, dag_id: str, run_id: str) -> Run:
@@ -110,17 +111,18 @@ def start(
     raise PluginError(f"Airflow keeps refusing the run '{run_id}' as a duplicate. Try again.")
 
 
-def cancel(api: AirflowApi, run: Run) -> bool:
+def cancel(api: AirflowApi, run: Run, report: Report) -> bool:
     """Stop the run's work. Return whether clean-up tasks go on, after which the run fails."""
     if run.finished:
         raise PluginError(f"The run '{run.run_id}' has already ended ({run.state}).")
     graph = api.task_graph(run.dag_id)
     tasks = api.tasks(run.dag_id, run.run_id)
-    untouched = all(task.state == "pending" for task in tasks)
-    if untouched or all(task.finished for task in tasks if task.task_id in graph.clean_up):
+    if all(task.state == "pending" for task in tasks):
         api.fail_run(run)
         return False
-    # Failing the run would skip the clean-up. Failing its work leaves the rest to the scheduler.
+    cleans_up = not all(task.finished for task in tasks if task.task_id in graph.clean_up)
+    # Failing the run would skip the clean-up and all later tasks. Airflow takes skipped tasks for
+    # successes once the failed ones are cleared. Failing the work leaves the rest to the scheduler.
     stopped = False
     for _ in range(_CANCEL_ROUNDS):
         if not (live := _able_to_run(tasks, graph)):
@@ -132,6 +134,11 @@ def cancel(api: AirflowApi, run: Run) -> bool:
         tasks = api.tasks(run.dag_id, run.run_id)
     else:
         api.fail_run(run)
+        return False
+    if not cleans_up:
+        later = poll(lambda: existing_run(api, run.dag_id, run.run_id), _CANCEL_SECONDS, report)
+        if next((each.state for each in later if each.finished), None) != "failed":
+            api.fail_run(run)
         return False
     if not stopped and not any(task.state in FAILED_STATES for task in tasks):
         raise PluginError(

@@ -113,6 +113,8 @@ def test_cancel_removes_the_pod_and_retry_repeats_nothing(live):
     wait_until(lambda: not live.pods("task_id=hold"), "the pod to go")
     assert ending(job) == "failed"
     assert job.has_failed
+    # Airflow would take a skipped task for a success, once the failed one is cleared.
+    assert "skipped" not in states(job).values()
 
     live.cli("runs retry stop -d gated")
     with live.background("runs logs stop -d gated -t hold --follow") as command:
