@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:register_new_resolver")
 
 # Those of PySpark and Python, and a method of pandas's interface for extension arrays.
 NOT_KEDROS = {
+    "_killed",
     *("_active_spark_context", "_ensure_initialized", "_options", "_jdf", "_jsc", "_internal"),
     *("_find_spark_home", "_exit", "_getframe", "_concat_same_type", "_is_protocol"),
     *("_channel_builder", "_explain_string", "_paramMap", "_validate_startup_urls"),
