@@ -281,7 +281,14 @@ def test_a_killed_worker_leaves_no_pod_running_and_never_two(deploy, retries, wh
         wait_until(lambda: any("Holding" in line for _, line in job.logs()), "its pod")
         live.release("task_id=start-to-hold")
     assert ending(job) == ("success" if retries else "failed")
-    wait_until(lambda: not live.cluster.get("pods"), f"{pod} to go")
+
+    def is_gone():
+        # Airflow keeps a callback that arrives during a parse for the next, which is rare here.
+        if whole_worker:
+            live.connection.api.request_parse(live.connection.api.dag(job.dag_id))
+        return not live.cluster.get("pods")
+
+    wait_until(is_gone, f"{pod} to go")
     assert most_at_once(history()) == 1
 
 
