@@ -129,10 +129,8 @@ def _endings(plan: Plan, tasks: Mapping[str, DagTask], tracked: bool) -> dict[st
     # Regrouping can move a failed node into a finished task, and leave no other task to run.
     has_fused = any(isinstance(task, KedroTask) and task.fused for task in tasks.values())
     # Airflow judges a run by its leaves, and a cluster's deletion succeeds after a failure too.
-    is_followed = any(
-        task.operator != EMPTY_OPERATOR and not set(last).isdisjoint(task.upstream)
-        for task in tasks.values()
-    )
+    awaited = {each for t in tasks.values() if t.operator != EMPTY_OPERATOR for each in t.upstream}
+    is_followed = not awaited.isdisjoint(last)
     # Of two tasks that end together, neither may know that it should delete the claim.
     may_leave_claim = DELETE_VOLUME in tasks and len(last) > 1
     finish = {}
