@@ -29,7 +29,7 @@ from kedro_airflow_k8s.remote.run_data import RunData, copied_events, reporting,
 from kedro_airflow_k8s.remote.transport import Report
 from kedro_airflow_k8s.runtime.handoffs import read_value
 from kedro_airflow_k8s.runtime.session import open_session
-from kedro_airflow_k8s.runtime.store import TaskContext
+from kedro_airflow_k8s.runtime.task_context import TaskContext
 
 
 class RunCatalog:

@@ -11,7 +11,6 @@ A value is a folder. `value.json` is written last and names the try whose files 
 With `arrays.pkl` or a Spark value, the format is 2.
 """
 
-import hashlib
 import json
 import pickle
 import sys
@@ -20,7 +19,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from typing import Any, NoReturn
 
 import cloudpickle
@@ -106,28 +105,10 @@ def delete_value(folder: str) -> None:
         fs.rm(path, recursive=True)
 
 
-def checksum(value: object) -> str | None:
-    """A checksum of the value's state, to compare within one process. None if it has none."""
-    hasher = hashlib.sha256()
-    file = SimpleNamespace(write=lambda data: hasher.update(pickle.PickleBuffer(data).raw()))
-    try:
-        _StatePickler(file, protocol=5).dump(value)
-    except Exception:
-        return None
-    return hasher.hexdigest()
-
-
 def _record(folder: str) -> dict[str, Any] | None:
     with store_errors(folder):
         content = read_file(f"{folder}/value.json")
     return None if content is None else dict(json.loads(content))
-
-
-class _StatePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> object:
-        if spark_values.is_spark_value(value):
-            return str, (spark_values.state_of(value),)
-        return super().reducer_override(value)
 
 
 class _LimitedFile(StoreFile):

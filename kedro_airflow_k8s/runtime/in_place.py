@@ -4,12 +4,16 @@ Kedro gives all readers of some in-memory values the same object: with `copy_mod
 or for a Polars frame. Under `kedro run`, later readers then see what an earlier one changed.
 """
 
+import hashlib
 import inspect
 import logging
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 
+import cloudpickle
 from kedro.framework.hooks import hook_impl
 from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
@@ -19,7 +23,7 @@ from kedro_airflow_k8s.contract.names import is_parameter
 from kedro_airflow_k8s.contract.payload import TaskSpec
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.catalog import empty_catalog, instantiated
-from kedro_airflow_k8s.runtime import handoffs
+from kedro_airflow_k8s.runtime import handoffs, spark_values
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset, shared_value
 from kedro_airflow_k8s.runtime.registry import Registry
 
@@ -83,7 +87,7 @@ class InPlaceChanges:
         _, later = self._readers(dataset_name, node)
         apart = [n for n in later if n not in self._nodes or self._task.runner == "parallel"]
         if apart or (later and self._every_change):
-            watched = _Input(dataset_name, value, handoffs.checksum(value), apart)
+            watched = _Input(dataset_name, value, _checksum(value), apart)
             self._watched.setdefault(node.name, {})[dataset_name] = watched
 
     def _shared_value(self, name: str) -> object:
@@ -102,7 +106,7 @@ class InPlaceChanges:
 
     def node_done(self, node: Node) -> None:
         for watched in self._watched.pop(node.name, {}).values():
-            if (checksum := handoffs.checksum(watched.value)) != watched.checksum:
+            if (checksum := _checksum(watched.value)) != watched.checksum:
                 self._changed.add(watched.name)
                 if watched.later_readers:
                     self._pass_on(node, watched, checksum)
@@ -124,7 +128,7 @@ class InPlaceChanges:
                 f"Under `kedro run`, {some(unordered)} would see the change, but here they do not "
                 "wait for that node. Give all of them the same `group.NAME` tag, or change a copy."
             )
-            if checksum == handoffs.checksum(watched.value):
+            if checksum == _checksum(watched.value):
                 raise PluginError(
                     f"The node '{node.name}' changed its input '{watched.name}' in place. {advice}"
                 )
@@ -151,3 +155,21 @@ class InPlaceChanges:
             for name in set(node.inputs):
                 readers.setdefault(name, []).append(node.name)
         return readers
+
+
+def _checksum(value: object) -> str | None:
+    """A checksum of the value's state, to compare within one process. None if it has none."""
+    hasher = hashlib.sha256()
+    file = SimpleNamespace(write=lambda data: hasher.update(pickle.PickleBuffer(data).raw()))
+    try:
+        _StatePickler(file, protocol=5).dump(value)
+    except Exception:
+        return None
+    return hasher.hexdigest()
+
+
+class _StatePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> object:
+        if spark_values.is_spark_value(value):
+            return str, (spark_values.state_of(value),)
+        return super().reducer_override(value)

@@ -18,8 +18,8 @@ from kedro_airflow_k8s.kedro_api.node_code import code_digest
 from kedro_airflow_k8s.runtime.error_lines import error_lines, own_error
 from kedro_airflow_k8s.runtime.events import TaskEvents, say
 from kedro_airflow_k8s.runtime.spark_sightings import holds_spark, outside_spark
-from kedro_airflow_k8s.runtime.store import TaskContext
 from kedro_airflow_k8s.runtime.supervisor import raise_if_stopped
+from kedro_airflow_k8s.runtime.task_context import TaskContext
 from kedro_airflow_k8s.runtime.usage import Meter, size_of
 
 Describe = Callable[[str, bool], dict[str, object]]

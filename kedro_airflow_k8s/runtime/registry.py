@@ -1,4 +1,4 @@
-"""Finds the run's pipeline in the image's registry, compares it with the plan, and walks it."""
+"""Finds the run's pipeline in the image's registry, and compares it with the plan."""
 
 import logging
 from collections.abc import Collection
@@ -8,11 +8,12 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import base_name, nodes_digest, not_among, wiring_label
+from kedro_airflow_k8s.contract.names import nodes_digest, not_among, wiring_label
 from kedro_airflow_k8s.contract.payload import Payload
-from kedro_airflow_k8s.errors import PluginError, some, suggest
+from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.nodes import node_signature
 from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_registry
+from kedro_airflow_k8s.runtime.origins import leading_to
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +25,6 @@ _FOR_HOOKS = (
     "If a hook builds the pipeline, pass --with-hooks, and run with the parameters that it was "
     "planned with."
 )
-
-Origins = dict[str, tuple[str, str]]
-"""For each input that a node writes: that node, and the name under which it writes it."""
 
 
 class Registry:
@@ -116,32 +114,3 @@ class Registry:
             self._lean = False
             self.names[:] = [self._project.pipeline]
             reload_registry(self.names)
-
-
-def origins_of(pipeline: Pipeline) -> dict[str, Origins]:
-    """The origins of each node's inputs, with the nodes in topological order."""
-    written = {
-        base_name(name): (node.name, name) for node in pipeline.nodes for name in node.outputs
-    }
-    return {
-        node.name: {
-            name: written[base_name(name)] for name in node.inputs if base_name(name) in written
-        }
-        for node in pipeline.nodes
-    }
-
-
-def leading_to(pipeline: Pipeline, outputs: Collection[str]) -> dict[str, Origins]:
-    """The nodes that the outputs depend on, in order. With no outputs, every node."""
-    origins = origins_of(pipeline)
-    if not outputs:
-        return origins
-    writers = {base_name(name): node.name for node in pipeline.nodes for name in node.outputs}
-    for name in outputs:
-        if base_name(name) not in writers:
-            raise PluginError(f"No node writes the output '{name}'. {suggest(name, writers)}")
-    wanted = {writers[base_name(name)] for name in outputs}
-    for node in reversed(origins):
-        if node in wanted:
-            wanted.update(producer for producer, _ in origins[node].values())
-    return {node: sources for node, sources in origins.items() if node in wanted}

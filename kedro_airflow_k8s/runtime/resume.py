@@ -29,7 +29,7 @@ from kedro_airflow_k8s.runtime.random_state import generator_states, restore_gen
 from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.resume_cut import Progress, nodes_to_keep
 from kedro_airflow_k8s.runtime.resume_point import ResumePoint, read_point, write_point
-from kedro_airflow_k8s.runtime.store import TaskContext
+from kedro_airflow_k8s.runtime.task_context import TaskContext
 from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets
 
 _SECONDS_BETWEEN_NOTES = 10

@@ -19,7 +19,7 @@ from kedro_airflow_k8s.kedro_api.resolvers import intercepting
 from kedro_airflow_k8s.kedro_api.sessions import create_session
 from kedro_airflow_k8s.runtime.credentials import SessionLoader, TaskCredentials
 from kedro_airflow_k8s.runtime.run_values import RunValues
-from kedro_airflow_k8s.runtime.store import TaskContext, is_cleaned_up
+from kedro_airflow_k8s.runtime.task_context import TaskContext, is_cleaned_up
 from kedro_airflow_k8s.runtime.tracking import MlflowRun, join_mlflow_run
 
 # OmegaConf takes `${` for an interpolation and `???` for a missing value. While it has the text,

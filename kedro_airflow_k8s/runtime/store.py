@@ -21,11 +21,9 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from kedro_airflow_k8s.contract.names import digest
-from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.inspection import names_in
 from kedro_airflow_k8s.files.urls import (
@@ -37,7 +35,6 @@ from kedro_airflow_k8s.files.urls import (
     upload_file,
     write_file,
 )
-from kedro_airflow_k8s.runtime.seeding import VOLUME_FOLDER
 
 FORMAT = 1
 _BLOCK_BYTES = 8 << 20
@@ -233,42 +230,6 @@ class RunStore:
 
     def _write_json(self, name: str, **values: object) -> None:
         self.write(name, json.dumps({"format": FORMAT, **values}).encode())
-
-
-@dataclass(frozen=True)
-class TaskContext:
-    """What a task runs with: its payload, the project's folder, and the run's store."""
-
-    payload: Payload
-    project: Path
-    optional_store: RunStore | None
-
-    @property
-    def store(self) -> RunStore:
-        assert self.optional_store, "a plan gives a store to every task that needs one"
-        return self.optional_store
-
-
-def store_url(payload: Payload) -> str | None:
-    return payload.run.store or payload.project.store
-
-
-def tasks_tidy(payload: Payload) -> bool:
-    """Whether the run's tasks delete its folder in the store, and sweep those of expired runs."""
-    own_store = bool(payload.run.store) and not payload.run.local
-    return own_store or bool(payload.project.tasks and payload.project.tidy)
-
-
-def is_cleaned_up(payload: Payload) -> bool:
-    """Whether the run's store gets deleted in the end, so that a task may add unplanned files."""
-    return tasks_tidy(payload) or payload.run.local or not store_url(payload)
-
-
-def open_store(payload: Payload) -> RunStore | None:
-    """Open the run's store. None if the task has neither a URL nor the volume, and needs none."""
-    volume = payload.task.volume
-    root = store_url(payload) or (volume and f"{volume}/{VOLUME_FOLDER}")
-    return RunStore(root, payload.run.dag, payload.run.key) if root else None
 
 
 def _file_name(name: str) -> str:

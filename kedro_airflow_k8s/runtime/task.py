@@ -29,8 +29,8 @@ from kedro_airflow_k8s.runtime.node_log import NodeLog
 from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.resume import Resumer
 from kedro_airflow_k8s.runtime.session import open_project, open_session
-from kedro_airflow_k8s.runtime.store import TaskContext, open_store, store_url, tasks_tidy
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
+from kedro_airflow_k8s.runtime.task_context import TaskContext, open_store, store_url, tasks_tidy
 from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
 

@@ -29,7 +29,7 @@ from kedro_airflow_k8s.kedro_api.path_patterns import is_pattern
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffCache, HandoffDataset
 from kedro_airflow_k8s.runtime.handoffs import has_value
 from kedro_airflow_k8s.runtime.resume_point import ResumePoint
-from kedro_airflow_k8s.runtime.store import TaskContext, is_cleaned_up
+from kedro_airflow_k8s.runtime.task_context import TaskContext, is_cleaned_up
 from kedro_airflow_k8s.runtime.task_files import TaskFiles, missing_from_the_store
 from kedro_airflow_k8s.runtime.volume import is_on_a_mount
 

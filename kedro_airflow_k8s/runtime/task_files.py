@@ -19,7 +19,7 @@ from kedro_airflow_k8s.runtime.file_changes import (
     stamps_beside,
 )
 from kedro_airflow_k8s.runtime.sent_files import Change, SentFiles, read_sent, write_sent
-from kedro_airflow_k8s.runtime.store import TaskContext, store_url
+from kedro_airflow_k8s.runtime.task_context import TaskContext, store_url
 from kedro_airflow_k8s.runtime.volume import is_on_a_mount
 
 logger = logging.getLogger(__name__)

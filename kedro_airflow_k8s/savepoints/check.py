@@ -19,9 +19,9 @@ from kedro_airflow_k8s.files.inspection import file_checksum
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.kedro_api.sessions import run_session
 from kedro_airflow_k8s.runtime.events import TaskEvents
-from kedro_airflow_k8s.runtime.registry import Origins, leading_to
+from kedro_airflow_k8s.runtime.origins import Origins, leading_to
 from kedro_airflow_k8s.runtime.session import open_session
-from kedro_airflow_k8s.runtime.store import TaskContext, store_url
+from kedro_airflow_k8s.runtime.task_context import TaskContext, store_url
 from kedro_airflow_k8s.runtime.task_datasets import recorded
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
 from kedro_airflow_k8s.savepoints.configuration import without_secrets

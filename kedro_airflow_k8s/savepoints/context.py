@@ -8,7 +8,7 @@ from kedro.framework import project as kedro_project
 from kedro.io import DataCatalog
 
 from kedro_airflow_k8s.runtime.registry import Registry
-from kedro_airflow_k8s.runtime.store import TaskContext
+from kedro_airflow_k8s.runtime.task_context import TaskContext
 from kedro_airflow_k8s.savepoints.datasets import Dataset
 from kedro_airflow_k8s.savepoints.fingerprints import Fingerprinter
 from kedro_airflow_k8s.savepoints.run_records import RunRecords

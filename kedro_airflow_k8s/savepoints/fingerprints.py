@@ -13,7 +13,7 @@ from kedro.pipeline.node import Node
 from kedro_airflow_k8s.contract.names import is_parameter
 from kedro_airflow_k8s.kedro_api.catalog import get_dataset, instantiated
 from kedro_airflow_k8s.kedro_api.nodes import wiring
-from kedro_airflow_k8s.runtime.registry import Origins, origins_of
+from kedro_airflow_k8s.runtime.origins import Origins, origins_of
 from kedro_airflow_k8s.savepoints import digests
 from kedro_airflow_k8s.savepoints.code import ProjectCode
 from kedro_airflow_k8s.savepoints.configuration import common_configuration

@@ -18,7 +18,7 @@ from kedro_airflow_k8s.kedro_api.catalog import get_dataset, held_value, save_ve
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffDataset, is_shared
 from kedro_airflow_k8s.runtime.handoffs import read_value, value_files, write_value
 from kedro_airflow_k8s.runtime.spark_values import is_model
-from kedro_airflow_k8s.runtime.store import TaskContext
+from kedro_airflow_k8s.runtime.task_context import TaskContext
 from kedro_airflow_k8s.savepoints.context import SavepointContext
 from kedro_airflow_k8s.savepoints.datasets import Dataset
 from kedro_airflow_k8s.savepoints.digests import Uncacheable

@@ -13,7 +13,7 @@ from typing import Any
 
 from kedro_airflow_k8s.contract.names import CHECK_TASK
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.runtime.registry import Origins
+from kedro_airflow_k8s.runtime.origins import Origins
 from kedro_airflow_k8s.runtime.store import RunStore
 from kedro_airflow_k8s.savepoints.digests import Fingerprint, Ingredients, digest
 from kedro_airflow_k8s.savepoints.records import Output, Savepoint, Unusable, seal, unseal

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
-from kedro_airflow_k8s.runtime.registry import Origins
+from kedro_airflow_k8s.runtime.origins import Origins
 from kedro_airflow_k8s.savepoints.context import SavepointContext
 from kedro_airflow_k8s.savepoints.digests import Fingerprint, what_changed
 from kedro_airflow_k8s.savepoints.records import Savepoint, Unusable
