@@ -1,12 +1,12 @@
 """`--from-node`: which finished nodes have been edited, and how to make one run again."""
 
+from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError, suggest
 from kedro_airflow_k8s.kedro_api.node_code import code_digest
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.records import TaskGraph
 from kedro_airflow_k8s.remote.run_data import RunData
-from kedro_airflow_k8s.runtime.events import PYTHON
 
 
 def edited_nodes(record: RunRecord, project: Project) -> list[str]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
+from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError
 
-PYTHON = "{}.{}".format(*sys.version_info)
 _ACCEPT = "or accept the difference with `code.ignore_requirements: [pyspark]`."
 
 

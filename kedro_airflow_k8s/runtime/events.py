@@ -11,12 +11,12 @@ from contextlib import suppress
 from kedro_airflow_k8s.contract.events import event_line
 from kedro_airflow_k8s.contract.names import digest
 from kedro_airflow_k8s.contract.payload import Payload
+from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.urls import write_file
 from kedro_airflow_k8s.runtime.store import RunStore, store_errors
 from kedro_airflow_k8s.runtime.task_context import store_url
 
-PYTHON = "{}.{}".format(*sys.version_info)
 _TERMINATION_LOG = "/dev/termination-log"
 _MESSAGE_BYTES = 3000
 

@@ -13,7 +13,6 @@ With `arrays.pkl` or a Spark value, the format is 2.
 
 import json
 import pickle
-import sys
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -25,6 +24,7 @@ from typing import Any, NoReturn
 import cloudpickle
 
 from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.inspection import names_in
 from kedro_airflow_k8s.files.urls import file_system, read_file, write_file
@@ -32,7 +32,6 @@ from kedro_airflow_k8s.runtime import large_arrays, spark_values
 from kedro_airflow_k8s.runtime.store import StoreFile, store_errors
 
 FORMAT = 2
-_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 class OverBudget(Exception):
@@ -54,7 +53,7 @@ def write_value(folder: str, value: object, budget: WriteBudget | None = None) -
         pickler = _Pickler(f"{folder}/{name}", files, budget)
         pickler.dump(value)
     version = 2 if pickler.has_arrays or pickler.spark_parts else 1
-    record = {"format": version, "try": name, "python": _PYTHON}
+    record = {"format": version, "try": name, "python": PYTHON}
     with store_errors(folder):
         write_file(f"{folder}/value.json", json.dumps(record).encode())
     return bool(pickler.spark_parts)
@@ -85,7 +84,7 @@ def read_handoff(folder: str) -> tuple[object, bool]:
             f"{folder} was written by a newer kedro-airflow-k8s. Use one version in all images."
         )
     with ExitStack() as files:
-        unpickler = _Unpickler(f"{folder}/{record['try']}", files, record.get("python", _PYTHON))
+        unpickler = _Unpickler(f"{folder}/{record['try']}", files, record.get("python", PYTHON))
         return unpickler.load(), unpickler.holds_spark
 
 
@@ -207,11 +206,11 @@ class _Unpickler(pickle.Unpickler):
         return found
 
     def _refusing_foreign_code(self, kind: Callable[..., object]) -> Callable[..., object]:
-        if kind is CodeType and self._python != _PYTHON:
+        if kind is CodeType and self._python != PYTHON:
             raise PluginError(
                 f"The hand-off {self._folder.rpartition('/')[0]} holds code (a lambda, or a "
                 f"function or class that is defined inside a function) from Python {self._python}, "
-                f"which Python {_PYTHON} here cannot run. Use one version of Python in all images "
+                f"which Python {PYTHON} here cannot run. Use one version of Python in all images "
                 "and clusters, or define that code at the top of a module."
             )
         return kind

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kedro_airflow_k8s.contract import names
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
-from kedro_airflow_k8s.contract.version import __version__
+from kedro_airflow_k8s.contract.version import PYTHON, __version__
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.packages import packages_for
 from kedro_airflow_k8s.files.templates import load_templates
@@ -23,7 +23,7 @@ from kedro_airflow_k8s.project.lock import PYSPARK, lock
 from kedro_airflow_k8s.project.packing import reading_code
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.runtime import cluster_versions
-from kedro_airflow_k8s.runtime.cluster_versions import PYTHON, ProjectVersions
+from kedro_airflow_k8s.runtime.cluster_versions import ProjectVersions
 from kedro_airflow_k8s.spark.archive import LOCK_FOLDER, PLUGIN_FOLDER, pack_installation
 from kedro_airflow_k8s.spark.backend import SparkBackend
 from kedro_airflow_k8s.workflow.literals import literal

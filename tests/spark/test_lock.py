@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from kedro_airflow_k8s.config import PluginConfig
+from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.project.lock import lock
-from kedro_airflow_k8s.runtime.cluster_versions import PYTHON, ProjectVersions
+from kedro_airflow_k8s.runtime.cluster_versions import ProjectVersions
 from kedro_airflow_k8s.spark import backend_of
 from tests.spark import packages
 from tests.spark.projects import ONLY_SPARK
