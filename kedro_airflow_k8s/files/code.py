@@ -27,8 +27,11 @@ def is_litter(path: Path) -> bool:
     """Whether it is hidden, a cache, a log or a virtual environment."""
     if path.name in _USEFUL:
         return False
-    marks = (os.path.join(path, mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
-    return _like(path.name, _LITTER) or any(map(os.path.exists, marks))
+    return _like(path.name, _LITTER) or is_virtual_environment(path)
+
+
+def is_virtual_environment(path: Path) -> bool:
+    return any(os.path.exists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
 
 
 def is_named_like_a_secret(path: str) -> bool:

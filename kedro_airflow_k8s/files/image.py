@@ -91,6 +91,11 @@ def ignore_file(project: Path) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
+def ignore_rules(project: Path) -> str:
+    """The text of the `ignore_file`. Empty if the project has none."""
+    return file.read_text("utf-8", "replace") if (file := ignore_file(project)) else ""
+
+
 def image_files(project: Path, rules: str) -> list[str]:
     """The paths that `COPY . .` copies, sorted."""
     return sorted(ImageFiles(project, rules).listed())

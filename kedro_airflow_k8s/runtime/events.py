@@ -14,6 +14,7 @@ from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.urls import write_file
+from kedro_airflow_k8s.runtime.payloads import is_from_release_one
 from kedro_airflow_k8s.runtime.store import RunStore, store_errors
 from kedro_airflow_k8s.runtime.task_context import store_url
 
@@ -44,7 +45,7 @@ class TaskEvents:
         """Record what the task runs with, once its code is known."""
         project, run = payload.project, payload.run
         # A DAG of 1.0 does not say which parameters come from Airflow's Variables.
-        secret = project.secret_params if project.node_hashes else list(run.params)
+        secret = list(run.params) if is_from_release_one(project) else project.secret_params
         self.emit(
             "task_start",
             nodes=payload.task.nodes,

@@ -11,7 +11,7 @@ from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, OTHER_CODE, digest
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.code import content_labels, files_at, is_named_like_a_secret
-from kedro_airflow_k8s.files.image import ImageFiles, ignore_file
+from kedro_airflow_k8s.files.image import ImageFiles, ignore_rules
 
 _HASH_LENGTH = 8
 
@@ -69,14 +69,13 @@ def _differences(code: CodeSpec, project: Path) -> Iterator[str]:
             name = Path(root, file.relative_to(place)).as_posix()
             if others.allows(name) and not is_named_like_a_secret(name):
                 names[file] = name
-        own = [file for file in names if not _is_mounted(file, project)]
-        is_whole &= len(own) == len(names) and not _is_mounted(place, project)
+        own = [file for file in names if not _is_on_an_inner_mount(file, project)]
+        is_whole &= len(own) == len(names) and not _is_on_an_inner_mount(place, project)
         labels = content_labels(place, filter(lambda file: os.access(file, os.R_OK), own))
         changed = [names[labels[label]] for label in not_among(labels, hashes)]
         if changed and len(labels) - len(changed) == len(hashes) // _HASH_LENGTH:
             # A further file that .dockerignore leaves out was made by the build.
-            rules = ignore_file(project)
-            copied = ImageFiles(project, rules.read_text("utf-8", "replace") if rules else "")
+            copied = ImageFiles(project, ignore_rules(project))
             changed = [name for name in changed if copied.allows(name) or not copied.allows(root)]
         lacks_files = is_whole and len(labels) < len(hashes) // _HASH_LENGTH
         yield from changed or [root] * lacks_files
@@ -88,8 +87,11 @@ def _installed(name: str) -> Path | None:
     return Path(next(iter(places))) if places else None
 
 
-def _is_mounted(path: Path, project: Path) -> bool:
-    """Whether a volume inside the project holds it. Its files are not the image's."""
+def _is_on_an_inner_mount(path: Path, project: Path) -> bool:
+    """Whether a volume that is mounted inside the project holds it, in place of the image.
+
+    A mount at or above the project does not count: all of the code would then go unchecked.
+    """
     inside = (each for each in (path, *path.parents) if project in each.parents)
     return any(map(os.path.ismount, inside))
 

@@ -41,6 +41,11 @@ def decode(arguments: Sequence[str]) -> payload.Payload:
     return _build(payload.Payload, data)
 
 
+def is_from_release_one(project: payload.ProjectSpec) -> bool:
+    """Whether release 1.0 compiled the DAG. Later ones always list the pipeline's nodes."""
+    return not project.node_hashes
+
+
 def _from_format_1(task: dict[str, Any]) -> dict[str, Any]:
     """Format 1 wrote "data+versioned" for a write, and a list of the fields for a read."""
 

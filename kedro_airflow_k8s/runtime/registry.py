@@ -14,6 +14,7 @@ from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.nodes import node_signature
 from kedro_airflow_k8s.kedro_api.sessions import can_import_alone, reload_registry
 from kedro_airflow_k8s.runtime.origins import leading_to
+from kedro_airflow_k8s.runtime.payloads import is_from_release_one
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class Registry:
         return wanted
 
     def refuse_unplanned_nodes(self) -> None:
-        if self._lean or not self._project.node_hashes:
+        if self._lean or is_from_release_one(self._project):
             return
         if extra := not_among((node.name for node in self.whole.nodes), self._project.node_hashes):
             raise PluginError(

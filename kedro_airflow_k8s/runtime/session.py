@@ -18,6 +18,7 @@ from kedro_airflow_k8s.kedro_api.parameters import lost_siblings
 from kedro_airflow_k8s.kedro_api.resolvers import intercepting
 from kedro_airflow_k8s.kedro_api.sessions import create_session
 from kedro_airflow_k8s.runtime.credentials import SessionLoader, TaskCredentials
+from kedro_airflow_k8s.runtime.payloads import is_from_release_one
 from kedro_airflow_k8s.runtime.run_values import RunValues
 from kedro_airflow_k8s.runtime.task_context import TaskContext, is_cleaned_up
 from kedro_airflow_k8s.runtime.tracking import MlflowRun, join_mlflow_run
@@ -44,8 +45,8 @@ def open_session(
     payload, project = task.payload, task.project
     left_out = [] if payload.task.spark else payload.project.spark_hooks
     hooks = (*(hook for hook in settings.HOOKS if type(hook).__name__ not in left_out), *node_hooks)
-    # A DAG of 1.0 names no nodes, and has no setting with which to accept a value that differs.
-    compares = bool(payload.project.node_hashes)
+    # A DAG of 1.0 has no setting with which to accept a value that differs.
+    compares = not is_from_release_one(payload.project)
     store = task.optional_store if is_cleaned_up(payload) else None
     values = RunValues(store, payload.project.resolvers, compares)
     loader = loader_class(

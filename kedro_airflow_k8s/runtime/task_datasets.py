@@ -28,6 +28,7 @@ from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalo
 from kedro_airflow_k8s.kedro_api.path_patterns import is_pattern
 from kedro_airflow_k8s.runtime.handoff_dataset import HandoffCache, HandoffDataset
 from kedro_airflow_k8s.runtime.handoffs import has_value
+from kedro_airflow_k8s.runtime.payloads import is_from_release_one
 from kedro_airflow_k8s.runtime.resume_point import ResumePoint
 from kedro_airflow_k8s.runtime.task_context import TaskContext, is_cleaned_up
 from kedro_airflow_k8s.runtime.task_files import TaskFiles, missing_from_the_store
@@ -50,7 +51,7 @@ class TaskDatasets:
         self._earlier = earlier
         self._context = context
         self._task = context.payload.task
-        self._is_from_release_one = not context.payload.project.node_hashes
+        self._is_from_release_one = is_from_release_one(context.payload.project)
         self._catalog = catalog
         self._readers = Counter(name for node in pipeline.nodes for name in set(node.inputs))
         self._outputs = sorted({*pipeline.all_outputs(), *earlier.outputs})

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from kedro.io.core import generate_timestamp
 
-from kedro_airflow_k8s.contract.names import base_name
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name
 from kedro_airflow_k8s.files.urls import file_system, make_folder_for
 from kedro_airflow_k8s.runtime.handoffs import delete_value
 from kedro_airflow_k8s.savepoints.context import SavepointContext
@@ -126,6 +126,6 @@ class Restorer:
 
     @cached_property
     def _drafts(self) -> Path:
-        parent = data if (data := self._context.project / "data").is_dir() else None
+        parent = data if (data := self._context.project / DATA_FOLDER).is_dir() else None
         folder = TemporaryDirectory(prefix=".restoring-", dir=parent, ignore_cleanup_errors=True)
         return Path(self._cleanup.enter_context(folder))

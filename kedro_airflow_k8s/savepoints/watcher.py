@@ -22,7 +22,7 @@ from kedro.framework import project as kedro
 from kedro.framework.hooks import hook_impl
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.files.image import ignore_file, image_files
+from kedro_airflow_k8s.files.image import ignore_rules, image_files
 from kedro_airflow_k8s.files.inspection import is_within, stamp
 from kedro_airflow_k8s.runtime.random_state import generator_states
 from kedro_airflow_k8s.savepoints.code import ProjectCode
@@ -50,8 +50,7 @@ def digest_now(label: str, code: ProjectCode, project: Path) -> str:
     kind, _, name = label.partition(" ")
     with suppress(Exception):
         if label == _EVERY_FILE:
-            rules = file.read_text("utf-8") if (file := ignore_file(project)) else ""
-            paths = image_files(project, rules + _ALSO_IGNORE)
+            paths = image_files(project, ignore_rules(project) + _ALSO_IGNORE)
             return digest({path: identity(project / path) for path in paths if path[-1] != "/"})
         if kind == "variable":
             return digest(os.environ.get(name))

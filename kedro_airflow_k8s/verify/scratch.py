@@ -15,6 +15,7 @@ from pathlib import Path
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, digest
 from kedro_airflow_k8s.errors import PluginError
+from kedro_airflow_k8s.files.code import is_virtual_environment
 from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.image import image_of
@@ -89,7 +90,7 @@ class Scratch:
             elif path.is_dir() and not (
                 any(each.is_relative_to(real) for each in above)
                 or real == self.root
-                or any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+                or is_virtual_environment(path)
             ):
                 yield f"{name}/"
                 yield from self._walk(f"{name}/", (*above, real))
