@@ -1,4 +1,4 @@
-"""Tells code from litter and secrets, in the same way on the user's machine and in a pod."""
+"""Tells code from caches, logs and secrets, in the same way on the user's machine and in a pod."""
 
 import hashlib
 import os

@@ -122,7 +122,7 @@ def _rule(line: str, number: int) -> _Rule:
     except re.error:
         raise PluginError(
             f".dockerignore, line {number}: {line.strip()!r} is not a pattern that Docker reads. "
-            "Mend its brackets, or write \\[ for a bracket in a name."
+            "Fix its brackets, or write \\[ for a bracket in a name."
         ) from None
     return _Rule(keeps, pattern, re.split(r"[*?[\\]", text)[0])
 

@@ -24,7 +24,7 @@ def load_inputs(node: Node, recorded: NodeRecord, catalog: RunCatalog) -> dict[s
             inputs[name] = catalog.load(name, recorded)
         except PluginError as error:
             faults.append(str(error))
-    raise_together(f"The inputs of '{node.name}' cannot be had", list(dict.fromkeys(faults)))
+    raise_together(f"The inputs of '{node.name}' cannot be loaded", list(dict.fromkeys(faults)))
     return inputs
 
 

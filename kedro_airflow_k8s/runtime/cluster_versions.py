@@ -30,8 +30,8 @@ class ProjectVersions:
             yield (
                 f"The Spark cluster has Python {' and '.join(pythons)}, and the project "
                 f"{self.python}. Packages may come in other versions there, and a value that holds "
-                "a lambda or a local class cannot cross. Use one version for both, or name the "
-                "cluster's interpreter in `spark.python`."
+                "a lambda or a local class cannot be handed to another task. Use one version for "
+                "both, or name the cluster's interpreter in `spark.python`."
             )
         if self.spark and spark and _parts(self.spark, 2) != _parts(spark, 2):
             example = ": a bad cast is an error in Spark 4, and NULL in Spark 3"

@@ -30,7 +30,7 @@ def check_image(code: CodeSpec, commit: str, project: Path) -> bool:
 
 
 def other_code(code: CodeSpec, commit: str, project: Path) -> str | None:
-    """What differs, in words."""
+    """A message that says where the image's code differs from the DAG's. None if nowhere."""
     if not (paths := list(_differences(code, project))):
         return None
     return (

@@ -133,7 +133,7 @@ class InPlaceChanges:
                     f"The node '{node.name}' changed its input '{watched.name}' in place. {advice}"
                 )
             # Some models never pickle to the same bytes twice.
-            message = "Whether '%s' changed '%s' in place cannot be told. %s"
+            message = "Cannot tell whether '%s' changed '%s' in place. %s"
             logger.warning(message, node.name, watched.name, advice)
         handoff = self._handoffs[watched.name]
         folder = handoffs.changed_copy(handoff.folder, node.name)

@@ -50,7 +50,7 @@ class Registry:
             if nodes_digest(signatures) != self._task.digest:
                 raise LookupError("their nodes differ from those that were compiled")
         except Exception as error:
-            logger.info("Importing every pipeline, as the task's own did not do: %s", error)
+            logger.info("Importing every pipeline, as the task's own are not enough: %s", error)
             self._import_everything()
 
     @cached_property

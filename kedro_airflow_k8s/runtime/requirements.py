@@ -11,7 +11,7 @@ from kedro_airflow_k8s.errors import PluginError
 
 
 def unmet_requirements(requirements: Iterable[str]) -> list[str]:
-    """Each in words, as in "pandas>=2.2 (it has 2.1.4)"."""
+    """Describe each one that is missing or has a wrong version: "pandas>=2.2 (it has 2.1.4)"."""
     found = (fault for text in requirements for fault in _unmet(Requirement(text), "", set()))
     return list(dict.fromkeys(found))
 
@@ -30,7 +30,7 @@ def _unmet(wanted: Requirement, extra: str, seen: set[tuple[str, str]]) -> Itera
         if wanted.marker and not wanted.marker.evaluate({"extra": extra}):
             return
     except ValueError as error:
-        raise PluginError(f"Mend the marker of the requirement {wanted}: {error}") from None
+        raise PluginError(f"Fix the marker of the requirement {wanted}: {error}") from None
     name, shown = canonicalize_name(wanted.name), str(wanted).partition(";")[0]
     try:
         version = metadata.version(name)

@@ -67,7 +67,7 @@ class Resumer:
                 )
 
     def begin(self, pipeline: Pipeline, datasets: TaskDatasets, registry: Registry) -> None:
-        """Call it last before the first node."""
+        """Log what is resumed, and restore the random generators, just before the first node."""
         self._nodes, self._datasets = pipeline.nodes, datasets
         if kept := self.point.nodes:
             self._events.emit("resumed", nodes=list(kept))

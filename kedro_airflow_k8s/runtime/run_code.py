@@ -37,7 +37,7 @@ class RunCode:
 
 
 def code_of_run(payload: Payload) -> tuple[RunCode, str]:
-    """The run's code, and in words where it comes from."""
+    """Choose and record the run's code. Also returns where it comes from, for the log."""
     run, url, deployed = payload.run, payload.project.store, payload.project.code
     assert url and deployed
     code, folder = RunCode(run.code or deployed.archive, run.commit), code_folder(url, run.dag)

@@ -29,7 +29,7 @@ from kedro_airflow_k8s.runtime.run_code import code_of_run
 from kedro_airflow_k8s.runtime.store import store_errors
 
 ARCHIVE_FILE = f".kedro-airflow-k8s{ENDING}"  # a copy in the new folder, for Spark to send
-_UPLOAD = "Upload it again with `kedro airflow-k8s code upload` from the same files, or deploy anew"
+_UPLOAD = "Upload it again with `kedro airflow-k8s code upload` from the same files, or redeploy"
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,10 @@ def main(arguments: list[str]) -> int:
 def _drive(arguments: list[str]) -> bool:
     settings = json.loads(os.environ.pop(names.SPARK_VARIABLE, "{}"))
     if settings.get("format", 1) > SparkSetup.format:
-        print("Error: The image is too old for this DAG. Rebuild it with the plugin's version.")
+        print(
+            "Error: The image is too old for this DAG. Rebuild it with the version of the plugin "
+            "that compiled the DAG."
+        )
         return False
     setup = SparkSetup(**settings)
     conf = dict(setup.conf)

@@ -30,7 +30,7 @@ def add_executor_defaults(conf: "SparkConf") -> None:
 
 
 def prepare_executor() -> None:
-    """Call it in the process that will become the executor's JVM."""
+    """Write the preStop script and check the code, in the process that will become the JVM."""
     # Without a writable /tmp, only decommissioning is lost.
     with suppress(OSError):
         write_decommission_script(Path(_DECOMMISSION_SCRIPT), os.getpid())

@@ -1,6 +1,6 @@
 """Stores Spark ML's models, estimators and pipelines in Spark's own format.
 
-What Spark's writer would not keep whole is left to pickle, which hands the parts inside it back.
+A model whose state Spark's writer would lose is pickled, and the models inside it are stored here.
 """
 
 import importlib

@@ -245,4 +245,4 @@ def _housekeeping() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        logger.warning("The run's store could not be tidied: %s", error)
+        logger.warning("The run's store could not be cleaned up: %s", error)

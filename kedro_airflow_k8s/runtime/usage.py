@@ -43,7 +43,7 @@ class Meter:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
     def helpers(self, seconds: float) -> tuple[float, int]:
-        """Of living children, such as a JVM: their CPU time since last asked, and their memory."""
+        """The CPU time since the last call, and the memory, of live children such as a JVM."""
         cpu, memory = 0.0, 0
         # A Spark cluster on which the init script has not run may lack psutil.
         if seconds >= _SECONDS_WORTH_A_LISTING and find_spec("psutil"):

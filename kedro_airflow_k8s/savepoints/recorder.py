@@ -38,7 +38,7 @@ class Recorder:
     """Makes the savepoints of one task. A failure to make one is logged, and never raised."""
 
     def __init__(self, task: TaskContext) -> None:
-        """Create it before the project is imported, so that it sees what importing opens."""
+        """Start watching. Do so before the project is imported, to see what importing opens."""
         self._context = SavepointContext(task)
         self.to_run = self._context.records.nodes_to_run(task.payload.task.id)
         self.watcher = Watcher(task.project) if task.payload.run.cache else None

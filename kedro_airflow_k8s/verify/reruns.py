@@ -1,4 +1,4 @@
-"""Runs both sides, and repeats them to tell a fault of splitting from a nondeterministic node."""
+"""Runs both sides, and repeats them to tell an effect of splitting from a nondeterministic node."""
 
 from dataclasses import dataclass, field, replace
 
@@ -60,7 +60,7 @@ class ComparedRuns:
         return None
 
     def may_hide_a_fault(self) -> bool:
-        """Whether a node before the first known fault had other inputs, for a harmless reason."""
+        """Whether a node's inputs differed harmlessly before the first of the `faults`."""
         for result in self.results.values():
             if any(map(self._is_fault, result.mismatches)):
                 return False
@@ -162,7 +162,7 @@ def _check_complete(outcome: Outcome, plan: Plan) -> None:
     if outcome.failed:
         raise PluginError(
             "`kedro run` failed in a scratch copy of the project, so the plan was not run. Its "
-            "output is above. Mend that first. If it works in the project itself, look for what "
+            "output is above. Fix that first. If it works in the project itself, look for what "
             "the copy lacks: .git, MLflow's local records, or files beside the project that are "
             "not in the catalog."
         )

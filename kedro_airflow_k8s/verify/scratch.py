@@ -120,7 +120,7 @@ class Scratch:
     @cached_property
     def _on_the_run_volume(self) -> list[str]:
         volume = self._settings.volume
-        # A lasting claim holds what earlier runs left, and so does the project's own data folder.
+        # An existing PVC holds what earlier runs left, and so does the project's own data folder.
         seeded = [] if volume.skip_init else self._image
         files = self._all_files if volume.existing_claim else seeded
         return [path for path in files if path.startswith(f"{DATA_FOLDER}/")]

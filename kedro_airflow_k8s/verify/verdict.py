@@ -160,7 +160,7 @@ class _Report:
         what = "is given another" if mismatch.value.role == "input" else "gives another"
         return (
             f"Not deterministic: the node '{node}' {what} '{name}' each time, also with "
-            "`kedro run` alone. That is no fault of splitting."
+            "`kedro run` alone. Splitting did not cause that."
         )
 
     def _limits(self) -> Iterator[str]:

@@ -205,7 +205,7 @@ def test_nodes_that_vary_together_only_in_one_process_are_a_fault(make_project, 
     """
     said = verify(make_project(source), status=1).stdout
     assert said.startswith("'matched' is the first dataset that differs")
-    assert "'a', 'b' vary together" in said and "no fault" not in said
+    assert "'a', 'b' vary together" in said and "did not cause" not in said
 
 
 @pytest.mark.slow
