@@ -128,7 +128,7 @@ class RunConfig(Section):
     image: Image | None = None
     """The project's image, which must have this plugin installed. `--image` overrides it."""
     image_check: Literal["warn", "fail"] = "warn"
-    """What a task does that would run the image's code, if that is not what was compiled."""
+    """Whether a task warns or fails when the image's code is not the code that was compiled."""
     code: Code = Field(default_factory=Code)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     """When the image is pulled."""
