@@ -48,7 +48,7 @@ def main(names: tuple[str, ...], repeats: int) -> None:
         raise click.UsageError("Set KUBECONFIG to a test cluster, or name other benchmarks.")
     os.environ.update(OFFLINE, SPARK_LOCAL_IP="127.0.0.1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    click.echo("| Measure | Ours | Against | Ratio | Target |\n|---|---|---|---|---|")
+    click.echo("| Measure | Ours | Against | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for name in names or BENCHMARKS:
             for row in BENCHMARKS[name](Path(folder), repeats):

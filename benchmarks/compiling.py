@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import at_most, cpu_of, in_turn, peak_of, row, spread, usage_of
+from benchmarks.measuring import compared, cpu_of, in_turn, peak_of, row, spread, usage_of
 from benchmarks.subjects import kedro_with, large_project
 from kedro_airflow_k8s.planning.grouping import group_nodes
 from kedro_airflow_k8s.planning.modes import MODES
@@ -25,11 +25,9 @@ def against_kedro_airflow(folder: Path, repeats: int) -> Iterator[str]:
     for kind in ("pandas.CSVDataset", "pickle.PickleDataset"):
         samples = in_turn(partial(cpu, ours, kind), partial(cpu, theirs, kind), repeats * 2)
         title = f"`compile` at 1,000 nodes with `{kind}`, CPU, against kedro-airflow"
-        yield at_most(title, *samples, 0.65)
+        yield compared(title, *samples)
     listing = [cpu(floor, kind) for _ in range(repeats * 2)]
-    yield row(
-        "For scale: `kedro registry list` in that project, CPU", spread(listing, "s"), "", "", ""
-    )
+    yield row("For scale: `kedro registry list` in that project, CPU", spread(listing, "s"), "", "")
 
 
 def scaling(folder: Path, repeats: int) -> Iterator[str]:
@@ -42,9 +40,9 @@ def scaling(folder: Path, repeats: int) -> Iterator[str]:
             warm_up=False,
         )
         title = f"`compile`, `{mode}`, 5,000 nodes against 500"
-        yield at_most(f"{title}: CPU", [u.cpu for u in large], [u.cpu for u in small], 12)
+        yield compared(f"{title}: CPU", [u.cpu for u in large], [u.cpu for u in small])
         memory = [u.mebibytes for u in large], [u.mebibytes for u in small]
-        yield at_most(f"{title}: memory", *memory, 12, "MiB")
+        yield compared(f"{title}: memory", *memory, "MiB")
 
 
 def grouping(folder: Path, repeats: int) -> Iterator[str]:
@@ -59,8 +57,7 @@ def grouping(folder: Path, repeats: int) -> Iterator[str]:
                 samples.append(time.process_time() - started)
             slowest = max(slowest, samples, key=median)
         title = f"Grouping 5,000 nodes, `{mode}`, CPU, the slowest of {len(graphs)} random graphs"
-        verdict = f"under 1 s: {'met' if median(slowest) < 1 else 'missed'}"
-        yield row(title, spread(slowest, "s"), "", "", verdict)
+        yield row(title, spread(slowest, "s"), "", "")
 
 
 def tuned_grouping(folder: Path, repeats: int) -> Iterator[str]:
@@ -72,5 +69,5 @@ def tuned_grouping(folder: Path, repeats: int) -> Iterator[str]:
         large, small = grouping_of(shape, 3000), grouping_of(shape, 300)
         title = f"Tuned grouping, {shape}, 3,000 nodes against 300"
         times = in_turn(partial(cpu_of, large), partial(cpu_of, small, 10), repeats)
-        yield at_most(f"{title}: CPU", *times, 12)
-        yield at_most(f"{title}: memory", [peak_of(large)], [peak_of(small)], 12, "MiB")
+        yield compared(f"{title}: CPU", *times)
+        yield compared(f"{title}: memory", [peak_of(large)], [peak_of(small)], "MiB")

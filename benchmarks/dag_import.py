@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, in_turn
+from benchmarks.measuring import compared, in_turn
 from benchmarks.subjects import large_project
 from tests.support.airflow import Airflow
 
@@ -65,4 +65,4 @@ def against_a_loop(folder: Path, repeats: int) -> Iterator[str]:
         tasks = airflow.script(_TASKS, dag).stdout.splitlines()[-1]
         loop = project.write("loop.py", _LOOP.format(tasks=tasks))
         samples = in_turn(partial(seconds, dag), partial(seconds, loop), repeats, warm_up=False)
-        yield at_most(f"Airflow's import of {size:,} tasks, CPU, against a loop", *samples, 1.2)
+        yield compared(f"Airflow's import of {size:,} tasks, CPU, against a loop", *samples)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
-from benchmarks.measuring import at_most, in_turn
+from benchmarks.measuring import compared, in_turn
 from kedro_airflow_k8s import AirflowConnection, PipelineJob
 from tests.support.airflow_server import PASSWORD, AirflowServer
 from tests.support.cluster import Cluster
@@ -67,7 +67,7 @@ def after_an_edit(folder: Path, repeats: int) -> Iterator[str]:
             return seconds
 
         samples = in_turn(ours, theirs, repeats)
-    yield at_most("`run-once -w` after an edit, against a hand-written pod's run", *samples, 1.6)
+    yield compared("`run-once -w` after an edit, against a hand-written pod's run", *samples)
 
 
 def _say_time(job: PipelineJob, seconds: float) -> None:

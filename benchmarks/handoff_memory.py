@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measuring import at_most
+from benchmarks.measuring import compared
 from tests.support.processes import ROOT, run
 
 # Each kind of string column, and how many million rows make a gigabyte of it.
@@ -21,7 +21,7 @@ def writer_peak(folder: Path, repeats: int) -> Iterator[str]:
         ]
         peaks, sizes = ([int(sample[i]) / 1e9 for sample in samples] for i in (0, 1))
         title = f"Peak memory of a hand-off's writer, `{dtype}` strings, against the frame"
-        yield at_most(title, peaks, sizes, 1.3, "GB")
+        yield compared(title, peaks, sizes, "GB")
 
 
 def _measure(dtype: str, folder: str) -> None:

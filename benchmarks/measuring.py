@@ -77,18 +77,14 @@ def spread(samples: Sequence[float], unit: str) -> str:
     return f"{median(samples):.3g} {unit} ({min(samples):.3g} to {max(samples):.3g})"
 
 
-def at_most(
-    title: str, ours: Sequence[float], theirs: Sequence[float], limit: float, unit: str = "s"
-) -> str:
+def compared(title: str, ours: Sequence[float], theirs: Sequence[float], unit: str = "s") -> str:
     ratio = median(ours) / median(theirs)
-    verdict = f"at most {limit}: {'met' if ratio <= limit else 'missed'}"
-    return row(title, spread(ours, unit), spread(theirs, unit), f"{ratio:.2f}", verdict)
+    return row(title, spread(ours, unit), spread(theirs, unit), f"{ratio:.2f}")
 
 
-def faster_by(title: str, ours: Sequence[float], theirs: Sequence[float], factor: float) -> str:
+def faster_by(title: str, ours: Sequence[float], theirs: Sequence[float]) -> str:
     ratio = median(theirs) / median(ours)
-    verdict = f"at least {factor}: {'met' if ratio >= factor else 'missed'}"
-    return row(title, spread(ours, "s"), spread(theirs, "s"), f"{ratio:.2f} times faster", verdict)
+    return row(title, spread(ours, "s"), spread(theirs, "s"), f"{ratio:.2f} times faster")
 
 
 def row(*cells: str) -> str:

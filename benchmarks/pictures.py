@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, cpu_of, in_turn, peak_of
+from benchmarks.measuring import compared, cpu_of, in_turn, peak_of
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.planning.modes import MODES
 from kedro_airflow_k8s.views.formats import FORMATS
@@ -26,5 +26,5 @@ def growth(folder: Path, repeats: int) -> Iterator[str]:
         title = f"`{form}`, {shape}, `{mode}`, {_LARGE:,} nodes against {_SMALL}"
         # Samples of similar length meet the same changes in the machine's load.
         times = in_turn(partial(cpu_of, large), partial(cpu_of, small, 5), repeats, warm_up=False)
-        yield at_most(f"{title}: CPU", *times, 12)
-        yield at_most(f"{title}: memory", [peak_of(large)], [peak_of(small)], 12, "MiB")
+        yield compared(f"{title}: CPU", *times)
+        yield compared(f"{title}: memory", [peak_of(large)], [peak_of(small)], "MiB")

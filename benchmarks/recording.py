@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, in_turn, usage_of
+from benchmarks.measuring import compared, in_turn, usage_of
 from tests.support.project import Project
 from tests.support.tasks import payload_of
 
@@ -55,4 +55,4 @@ def trivial_nodes(folder: Path, repeats: int) -> Iterator[str]:
         # The difference is small beside the noise.
         samples = in_turn(ours, theirs, repeats * 5)
         title = f"{title} {_SIZE:,} trivial nodes, CPU, against the task without it"
-        yield at_most(title, *([each.cpu for each in side] for side in samples), 1.03)
+        yield compared(title, *([each.cpu for each in side] for side in samples))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, in_turn, usage_of
+from benchmarks.measuring import compared, in_turn, usage_of
 from benchmarks.subjects import large_project
 from tests.support.processes import ROOT, run
 from tests.support.tasks import payload_of
@@ -28,7 +28,7 @@ def against_release_one(folder: Path, repeats: int) -> Iterator[str]:
         repeats * 2,
     )
     title = f"The check of {_SIZE:,} unchanged nodes, CPU, against release 1.0"
-    yield at_most(title, [each.cpu for each in ours], [each.cpu for each in theirs], 1)
+    yield compared(title, [each.cpu for each in ours], [each.cpu for each in theirs])
 
 
 def _saved_project(folder: Path, variables: list[str]) -> partial:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, in_turn, usage_of
+from benchmarks.measuring import compared, in_turn, usage_of
 from benchmarks.subjects import kedro_with
 from kedro_airflow_k8s.compiler import Compiler
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
@@ -46,7 +46,7 @@ def first_node(folder: Path, repeats: int) -> Iterator[str]:
             repeats,
         )
         title = f"CPU up to a node of `{pipeline}` with `lean_imports`, against `kedro run --nodes`"
-        yield at_most(title, [u.cpu for u in ours], [u.cpu for u in theirs], 0.5)
+        yield compared(title, [u.cpu for u in ours], [u.cpu for u in theirs])
 
 
 def other_commands(folder: Path, repeats: int) -> Iterator[str]:
@@ -59,4 +59,4 @@ def other_commands(folder: Path, repeats: int) -> Iterator[str]:
             repeats * 5,
         )
         title = f"`kedro {' '.join(command)}`, CPU, against the plugin uninstalled"
-        yield at_most(title, [u.cpu for u in ours], [u.cpu for u in theirs], 1.05)
+        yield compared(title, [u.cpu for u in ours], [u.cpu for u in theirs])

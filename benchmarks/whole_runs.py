@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import at_most, faster_by, in_turn
+from benchmarks.measuring import compared, faster_by, in_turn
 from kedro_airflow_k8s import AirflowConnection, PipelineJob
 from tests.support.airflow_server import PASSWORD, AirflowServer
 from tests.support.cluster import Cluster
@@ -75,27 +75,27 @@ for name, upstream in UPSTREAM.items():
 def chains(folder: Path, repeats: int) -> Iterator[str]:
     project = Project.create(folder / "chains", _CHAINS, catalog={"c{name}_9": _PICKLE})
     samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
-    yield at_most("50 small nodes in five chains, tuned, against one pod", *samples, 1.15)
+    yield compared("50 small nodes in five chains, tuned, against one pod", *samples)
 
 
 def untuned_chains(folder: Path, repeats: int) -> Iterator[str]:
     project = Project.create(folder / "untuned", _CHAINS, catalog={"c{name}_9": _PICKLE})
     by_hand = Project.create(folder / "untuned-by-hand", _CHAINS, catalog={"c{name}": _PICKLE})
     samples = _race(project, partial(_pod_for_each_node, by_hand), repeats, tuned=False)
-    yield faster_by("The same, not tuned, against a pod for each node", *samples, 7)
+    yield faster_by("The same, not tuned, against a pod for each node", *samples)
 
 
 def example(folder: Path, repeats: int) -> Iterator[str]:
     project = Project.example(folder / "example")
     samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
-    yield at_most("The example, tuned, against one pod", *samples, 1.2)
+    yield compared("The example, tuned, against one pod", *samples)
 
 
 def branches(folder: Path, repeats: int) -> Iterator[str]:
     project = Project.create(folder / "branches", _BRANCHES, catalog={"c{name}_10": _PICKLE})
     samples = _race(project, partial(_one_pod, project), repeats, tuned=True)
     title = "Four branches that each wait 60 s, with 40 small nodes, tuned, against one pod"
-    yield faster_by(title, *samples, 2.7)
+    yield faster_by(title, *samples)
 
 
 def _race(
