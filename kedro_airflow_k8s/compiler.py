@@ -20,11 +20,8 @@ from kedro_airflow_k8s.planning.plan import Plan
 from kedro_airflow_k8s.planning.planner import make_plan
 from kedro_airflow_k8s.planning.schedule_checks import check_schedule
 from kedro_airflow_k8s.project.code import CodeFiles
-from kedro_airflow_k8s.project.image_configuration import (
-    credentials_not_in_image,
-    missing_configuration,
-    secrets_in_image,
-)
+from kedro_airflow_k8s.project.image_configuration import missing_configuration
+from kedro_airflow_k8s.project.image_credentials import credentials_not_in_image, secrets_in_image
 from kedro_airflow_k8s.project.missing_inputs import missing_inputs
 from kedro_airflow_k8s.project.packing import ShippedCode, reading_code, ship
 from kedro_airflow_k8s.project.reader import Project

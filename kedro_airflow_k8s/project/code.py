@@ -29,6 +29,7 @@ from kedro_airflow_k8s.project.image import (
     is_in_project,
     pattern_of,
     relative_folder,
+    without_credentials,
 )
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.project.snapshot import Graph
@@ -66,7 +67,7 @@ class CodeFiles:
         own = relative_folder(project, str(project.path / settings.CONF_SOURCE))
         self._confs = sorted(filter(None, {self.conf, own}))
         self.credentials = [rule for each in self._confs for rule in credentials_patterns(each)]
-        self._without_credentials = ImageFiles(project.path, "\n".join(self.credentials))
+        self._without_credentials = without_credentials(project, *self._confs)
 
     @property
     def essential(self) -> Names:

@@ -61,7 +61,7 @@ class Configuration:
         sections = getattr(self.loader, "config_patterns", {}).keys() - {"credentials", "mlflow"}
         self._calls_resolvers = False
         for section in sorted(sections):
-            # Whoever needs the section reports its faults.
+            # Whoever needs the section reports its errors.
             with suppress(Exception):
                 self.loader[section]
         self._calls_resolvers = True

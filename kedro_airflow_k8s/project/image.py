@@ -10,6 +10,7 @@ from pathlib import Path
 from kedro.framework.project import settings
 
 from kedro_airflow_k8s.contract.names import DATA_FOLDER, DEFAULT_PIPELINE, base_name, is_parameter
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.image import KEY_FILES, ImageFiles, as_pattern, ignore_file
 from kedro_airflow_k8s.files.templates import load_templates
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
@@ -28,6 +29,11 @@ def image_of(project: Project, inputs: Iterable[DatasetSpec] | None = None) -> I
     """
     if file := ignore_file(project.path):
         rules = file.read_text("utf-8", "replace")
+        if "\0" in rules:
+            raise PluginError(
+                f"{file.name} is not UTF-8 text, so Docker cannot read its rules. It may be "
+                "UTF-16, which PowerShell writes. Save it as UTF-8."
+            )
     elif has_recipe(project):
         rules = ""
     else:
@@ -100,7 +106,7 @@ def local_inputs(project: Project, wanted: str = DEFAULT_PIPELINE) -> list[Datas
     datasets = project.describe(names)
     conf = Path(project.conf_source)
     for env in [each.name for each in conf.iterdir() if each.is_dir()] if conf.is_dir() else ():
-        # Compiling for an environment reports its faults.
+        # Compiling for an environment reports its errors.
         with suppress(Exception), other_configuration(project.conf_source, env) as loader:
             datasets += map(inert_catalog(loader, project.path), names)
     return [file for dataset in datasets for file in dataset.files_to_load]
@@ -142,6 +148,20 @@ def credentials_patterns(conf: str) -> list[str]:
     own = settings.CONFIG_LOADER_ARGS.get("config_patterns", {}).get("credentials", [])
     folder = as_pattern(conf)
     return [f"{folder}/**/*credentials*", *(f"{folder}/*/{pattern}" for pattern in own)]
+
+
+def without_credentials(project: Project, *confs: str) -> ImageFiles:
+    """Rules that leave out only the credentials in these configuration folders."""
+    rules = (rule for conf in confs for rule in credentials_patterns(conf))
+    return ImageFiles(project.path, "\n".join(rules))
+
+
+def files_under(project: Project, folder: str) -> Iterator[str]:
+    """The readable files below a folder of the project, except hidden ones."""
+    for parent, _, names in os.walk(project.path / folder, followlinks=True):
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if path.is_file() and os.access(path, os.R_OK):
+                yield path.relative_to(project.path).as_posix()
 
 
 def _private_envs(project: Project, conf: str) -> Iterator[str]:

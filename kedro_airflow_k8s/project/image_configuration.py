@@ -1,19 +1,15 @@
 """Compares the configuration that compiling reads with the configuration in the image."""
 
-import os
-import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import yaml
 from kedro.config import AbstractConfigLoader
 from kedro.framework.project import settings
 
 from kedro_airflow_k8s.contract.names import is_parameter
-from kedro_airflow_k8s.files.image import ImageFiles
 from kedro_airflow_k8s.project.configuration import (
     catalog_entries,
     flatten,
@@ -22,20 +18,17 @@ from kedro_airflow_k8s.project.configuration import (
 )
 from kedro_airflow_k8s.project.image import (
     PRIVATE_ENV,
-    credentials_patterns,
-    has_recipe,
+    files_under,
     image_of,
     relative_folder,
+    without_credentials,
 )
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.project.registry import select_nodes
-from kedro_airflow_k8s.project.snapshot import Graph, MissingConfiguration, Snapshot
+from kedro_airflow_k8s.project.snapshot import MissingConfiguration, Snapshot
 
 # Credentials and MLflow's settings reach tasks in other ways. Globals count where they are used.
 _NOT_COMPARED = {"credentials", "mlflow", "globals", "airflow", "logging"}
-_SECRET_KEY = re.compile(r"pass|pwd|secret|token|key$", re.IGNORECASE)
-_URL_WITH_PASSWORD = re.compile(r"://[^/@]*:[^/@$]+@")
-_COPIES_ALL = re.compile(r"""^\s*(COPY|ADD)\s+(--\S+\s+)*\[?\s*"?\./?["\s]""", re.I | re.M)
 
 Values = dict[str, dict[str, object] | None]
 """What the pipeline uses of each section. None is a section that cannot be read."""
@@ -59,7 +52,7 @@ def missing_configuration(
     for env in envs if shipped is None else ():
         folder = (Path(conf) / env).as_posix()
         is_needed = env != project.default_env and (project.path / folder).is_dir()
-        if is_needed and not any(map(image.holds, [folder, *_files_under(project, folder)])):
+        if is_needed and not any(map(image.holds, [folder, *files_under(project, folder)])):
             return MissingConfiguration((folder,), ())
     if not (lacking := [f for f in lacking if not Path(f).name.startswith("airflow-k8s")]):
         return None
@@ -76,58 +69,9 @@ def missing_configuration(
     return MissingConfiguration(tuple(sorted(blamed)), tuple(differences)) if differences else None
 
 
-def credentials_not_in_image(project: Project, graph: Graph) -> frozenset[str]:
-    """The datasets' credentials that no file in the image has, as far as that can be seen."""
-    names = frozenset(name for each in graph.datasets.values() for name in each.credentials)
-    if not (names and (conf := relative_folder(project, project.conf_source))):
-        return frozenset()
-    image, others = image_of(project, ()), _without_credentials(project, conf)
-    for env in (project.base_env, project.env):
-        for file in _files_under(project, f"{conf}/{env}"):
-            if not others.allows(file) and image.holds(file):
-                with suppress(yaml.YAMLError, AttributeError):
-                    entries = yaml.safe_load((project.path / file).read_bytes())
-                    names -= {name for name, entry in entries.items() if entry is not None}
-    return names
-
-
-def secrets_in_image(project: Project) -> list[str]:
-    """The credentials files that `COPY . .` would copy, and that spell out a secret."""
-    recipe, conf = project.path / "Dockerfile", relative_folder(project, project.conf_source)
-    if not (conf and has_recipe(project)):
-        return []
-    if recipe.is_file() and not _COPIES_ALL.search(recipe.read_text("utf-8", "replace")):
-        return []
-    image, others = image_of(project), _without_credentials(project, conf)
-    files = [f for f in _files_under(project, conf) if not others.allows(f) and image.holds(f)]
-    return [file for file in files if _spells_out_a_secret(project.path / file)]
-
-
-def _spells_out_a_secret(file: Path) -> bool:
-    with suppress(Exception):
-        return any(
-            _URL_WITH_PASSWORD.search(str(value))
-            or (_SECRET_KEY.search(key.rpartition(".")[2]) and "${" not in str(value))
-            for key, value in flatten(yaml.safe_load(file.read_bytes()))
-            if value and isinstance(value, str | int)
-        )
-    return False
-
-
-def _without_credentials(project: Project, conf: str) -> ImageFiles:
-    return ImageFiles(project.path, "\n".join(credentials_patterns(conf)))
-
-
 def _configuration_files(project: Project, conf: str, env: str) -> list[str]:
-    others = _without_credentials(project, conf)
-    return list(filter(others.allows, _files_under(project, f"{conf}/{env}")))
-
-
-def _files_under(project: Project, folder: str) -> Iterator[str]:
-    for parent, _, names in os.walk(project.path / folder, followlinks=True):
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.is_file() and os.access(path, os.R_OK):
-                yield path.relative_to(project.path).as_posix()
+    others = without_credentials(project, conf)
+    return list(filter(others.allows, files_under(project, f"{conf}/{env}")))
 
 
 def _copy(project: Project, conf: str, files: list[str], target: Path) -> None:

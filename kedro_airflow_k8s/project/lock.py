@@ -164,7 +164,7 @@ def _spark_version(allowed: SpecifierSet, pyspark: Package | None, any_spark: bo
     if versions and not (found or any_spark):
         raise PluginError(
             f"The project and its installed packages together need pyspark{allowed}, which no "
-            "supported version meets. Mend the requirements, and install them again."
+            "supported version meets. Fix the requirements, and install them again."
         )
     return found or next(iter(own), None)
 

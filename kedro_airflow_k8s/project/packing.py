@@ -110,7 +110,7 @@ def reading_code() -> Iterator[None]:
         yield
     except (OSError, UnicodeError) as error:
         raise PluginError(
-            f"The project's code cannot be read: {error}. Mend that file, or list it in "
+            f"The project's code cannot be read: {error}. Fix that file, or list it in "
             ".dockerignore."
         ) from None
 

@@ -197,7 +197,7 @@ class Project:
             # The parser's own message could quote a secret.
             raise PluginError(
                 f"Kedro's credentials cannot be read ({type(error).__name__}). "
-                "Mend them, so that `kedro run` can read them too."
+                "Fix them, so that `kedro run` can read them too."
             ) from None
         if variable := unset_variable(entry):
             raise PluginError(

@@ -26,7 +26,7 @@ def explaining(project: Path, failure: str, check: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         cause = _cause_in(project, error)
-        raise PluginError(f"{failure}: {cause}. Mend this, so that {check}.") from None
+        raise PluginError(f"{failure}: {cause}. Fix this, so that {check}.") from None
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def refusing_skipped_pipelines(project: Path) -> Iterator[None]:
             raise PluginError(
                 f"Kedro skipped '{skipped[1]}', because importing it failed: "
                 f"{text.strip().splitlines()[-1]}{where}. The DAG would lack its nodes. "
-                "Mend the module, or install what it needs."
+                "Fix the module, or install what it needs."
             )
 
 

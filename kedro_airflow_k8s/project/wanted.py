@@ -121,7 +121,7 @@ class _Reader:
         try:
             is_for_linux = applies(requirement)
         except ValueError as error:
-            raise PluginError(f"Mend the marker of the requirement {line.text}: {error}") from None
+            raise PluginError(f"Fix the marker of the requirement {line.text}: {error}") from None
         name = canonicalize_name(requirement.name)
         if name == self.name:
             self._add_own_extras(requirement.extras if is_for_linux else set())

@@ -140,6 +140,15 @@ def test_the_users_own_rules_decide(make_project, warnings):
     assert warnings(project, "-e", "prod") == ""
 
 
+@pytest.mark.parametrize("name", [".dockerignore", "Dockerfile.dockerignore"])
+def test_rules_that_docker_cannot_read_are_refused(commands, make_project, name):
+    project = make_project(PRICE, parameters="rate: 1")
+    project.write(name, "conf/local\r\n*.pem\r\n".encode("utf-16"))
+    result = commands(project, "compile", check=False)
+    assert result.status == 1
+    assert f"{name} is not UTF-8" in result.output and "Save it as UTF-8" in result.output
+
+
 def test_credentials_stay_out_wherever_the_project_keeps_them(commands, make_project, warnings):
     own = loader(config_patterns={"credentials": ["vault*"]})
     files = {SETTINGS: f"CONF_SOURCE = 'my [conf]'\n{own}", "conf/local/parameters.yml": "rate: 3"}
