@@ -1,5 +1,6 @@
 """Settings that shape pods: profiles, secrets, the run's volume and pod templates."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,7 +34,7 @@ _KINDS = ("cpu", "memory", "ephemeral-storage")
 def _resource_kind(kind: str) -> str:
     if kind not in _KINDS and not is_device(kind):
         raise ValueError(
-            f"no kind of resource: write {', '.join(_KINDS)}, or a device such as nvidia.com/gpu"
+            f"unknown resource: write {', '.join(_KINDS)}, or a device such as nvidia.com/gpu"
         )
     return kind
 
@@ -208,7 +209,9 @@ class Secret(Section):
             raise ValueError("a secret volume needs an absolute folder as `deploy_target`")
         name = self.deploy_target or self.key
         if self.deploy_type == "env" and self.key and not re.fullmatch(r"(?a)[-.\w]+", str(name)):
-            raise ValueError(f"{name!r} is no variable name: for a file, set `deploy_type: volume`")
+            raise ValueError(
+                f"{name!r} is not a variable name: for a file, set `deploy_type: volume`"
+            )
         return self
 
 
@@ -220,13 +223,13 @@ class Volume(Section):
     disabled: bool = False
     """Use no volume."""
     storageclass: DnsName | None = None
-    """The claim's storage class; unset takes the cluster's default."""
+    """The PVC's storage class; unset takes the cluster's default."""
     size: Quantity = "1Gi"
-    """The claim's size."""
+    """The PVC's size."""
     access_modes: list[Literal["ReadWriteOnce", "ReadWriteMany"]] = Field(
         default=["ReadWriteOnce"], min_length=1
     )
-    """The claim's access modes, also those of an existing claim."""
+    """The PVC's access modes, also those of `existing_claim`."""
     skip_init: bool = False
     """Do not copy the image's data folder to the volume."""
     seed_in: Literal["init_container", "task_container"] = "init_container"
@@ -234,13 +237,21 @@ class Volume(Section):
     owner: NonNegativeInt | None = 0
     """The pods' `fsGroup`. `null` leaves it out, for a cluster that assigns its own."""
     existing_claim: DnsName | None = None
-    """A claim that all runs share, in place of one for each run."""
+    """A PVC that all runs share, in place of one for each run."""
     mount_path: AbsolutePath = "/home/kedro/data"
     """The project's data folder inside the image."""
 
     @property
     def one_node(self) -> bool:
         return "ReadWriteMany" not in self.access_modes
+
+    @property
+    def outlives_runs(self) -> bool:
+        return bool(self.existing_claim) and not self.disabled
+
+    def path_in_pod(self, path: str) -> str:
+        """The absolute path in a pod, for a path that may be relative to the project."""
+        return posixpath.join(posixpath.dirname(self.mount_path), path)
 
 
 class PodTemplate(Section):

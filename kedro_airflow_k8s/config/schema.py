@@ -4,18 +4,22 @@ import ast
 import inspect
 import json
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import pairwise
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import ModelSchema
 
 from kedro_airflow_k8s.config.model import PluginConfig
-from kedro_airflow_k8s.config.values import Section
+from kedro_airflow_k8s.config.values import Section, duration_text
 
 
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def encode_default(self, dft: object) -> object:
+        return duration_text(dft) if isinstance(dft, timedelta) else super().encode_default(dft)
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         section = super().model_schema(schema)

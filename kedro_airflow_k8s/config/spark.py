@@ -26,7 +26,7 @@ _BUILT_IN = ["local", "k8s", "operator", "emr", "dataproc", "kubernetes"]
 
 
 class Spark(Section):
-    """Where Spark groups run, and on what."""
+    """Where Spark tasks run, and on what."""
 
     type: SparkType = Field(
         default="local", json_schema_extra={"enum": [*get_args(SparkType), *_ALIASES]}

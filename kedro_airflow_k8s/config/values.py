@@ -183,13 +183,21 @@ def _checked_by(check: Callable[[str], object]) -> AfterValidator:
 Quantity = Annotated[str, _checked_by(amount), WithJsonSchema({"type": ["string", "number"]})]
 
 
+_SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
 def duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     if not (match := re.fullmatch(r"(\d{1,8}) ?([smhd]?)", str(value), re.ASCII)):
         raise ValueError(f"{value!r} is not a duration: write 90s, 15m, 2h or 1d")
-    unit = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
-    return timedelta(seconds=int(match[1]) * unit)
+    return timedelta(seconds=int(match[1]) * _SECONDS_IN[match[2] or "s"])
+
+
+def duration_text(value: timedelta) -> str:
+    """A duration as the settings spell it, such as `15m`."""
+    seconds = int(value.total_seconds())
+    return next(f"{seconds // n}{unit}" for unit, n in _SECONDS_IN.items() if not seconds % n)
 
 
 Duration = Annotated[
@@ -204,11 +212,11 @@ def _day(value: object) -> date:
         match := re.fullmatch(r"(?a)(\d{4})([-/.])(\d\d?)\2(\d\d?)", text)
         or re.fullmatch(r"(?a)(\d{4})()(\d\d)(\d\d)", text)
     ):
-        raise ValueError(f"{value!r} is ambiguous or no date: write year-month-day, as 2024-01-31")
+        raise ValueError(f"{value!r} is ambiguous or invalid: write year-month-day, as 2024-01-31")
     try:
         return date(int(match[1]), int(match[3]), int(match[4]))
     except ValueError:
-        raise ValueError(f"{value!r} is no day in the calendar: write year-month-day") from None
+        raise ValueError(f"{value!r} is not a valid date: write year-month-day") from None
 
 
 Day = Annotated[date, BeforeValidator(_day), WithJsonSchema({"type": ["string", "integer"]})]
@@ -241,7 +249,7 @@ def _zone(name: str) -> None:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError, RecursionError):
-        raise ValueError(f"{name!r} is no time zone: write a name such as Europe/Warsaw") from None
+        raise ValueError(f"{name!r} is not a time zone: write one like Europe/Warsaw") from None
 
 
 TimeZone = Annotated[str, _checked_by(_zone)]

@@ -19,7 +19,7 @@ MISTAKES = [
     ("cron_expression: daily", "cron_expression", "@daily"),
     ("start_date: 01/02/2024", "start_date", "ambiguous"),
     ("start_date: 2024111", "start_date", "ambiguous"),
-    ("start_date: 20240230", "start_date", "no day in the calendar"),
+    ("start_date: 20240230", "start_date", "not a valid date"),
     ("end_date: 2023-01-01", "run_config", "before `start_date`"),
     ("timezone: CEST", "timezone", "Europe/Warsaw"),
     ("catchup: true", "catchup", "start_date"),

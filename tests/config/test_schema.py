@@ -45,6 +45,12 @@ def test_an_editor_marks_a_mistake(text):
     assert complaints(text)
 
 
+def test_default_durations_are_shown_as_users_write_them():
+    spark = json.loads(CliRunner().invoke(airflow_k8s, ["schema"]).stdout)["$defs"]["Spark"]
+    defaults = [spark["properties"][key]["default"] for key in ("idle_timeout", "poll_interval")]
+    assert defaults == ["1h", "30s"]
+
+
 def test_kubernetes_fields_are_those_of_the_pinned_client():
     printed = run(sys.executable, ROOT / "tools" / "kubernetes-shapes").stdout
     assert printed == (ROOT / "kedro_airflow_k8s" / "config" / "kubernetes.json").read_text()
