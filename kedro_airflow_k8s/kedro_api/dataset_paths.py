@@ -9,6 +9,7 @@ from kedro_airflow_k8s.kedro_api.dataset_spec import DatasetSpec, Place
 
 UNKNOWN = "<unresolved "
 """How the placeholder for a value that only a run supplies begins: `<unresolved oc.env:HOST>`."""
+PLACEHOLDER = re.compile(rf"{UNKNOWN}[^>]*>")
 RUN_PARAMETER = re.compile(rf"{UNKNOWN}parameter ([\w.-]+)=(\w*)>")
 """In a path as it is written: a run parameter's name, and the digest of its default."""
 SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}

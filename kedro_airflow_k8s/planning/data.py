@@ -1,6 +1,5 @@
 """Finds the data that crosses tasks, and the tasks that need the run's volume for it."""
 
-import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from kedro_airflow_k8s.config import RunConfig
@@ -40,7 +39,7 @@ def mounted_elsewhere(dataset: DatasetSpec, task: Task, settings: RunConfig) -> 
         return None
     profile = settings.profiles[task.group.placement.profile]
     fleeting = {volume.get("name") for volume in profile.volumes if volume.keys() & PER_POD}
-    path = posixpath.join(posixpath.dirname(settings.volume.mount_path), dataset.path) + "/"
+    path = settings.volume.path_in_pod(dataset.path) + "/"
     for mount in profile.volume_mounts:
         folder = str(mount.get("mountPath")).rstrip("/") + "/"
         if path.startswith(folder) and mount.get("name") not in fleeting:
@@ -50,8 +49,7 @@ def mounted_elsewhere(dataset: DatasetSpec, task: Task, settings: RunConfig) -> 
 
 def outlives_the_run(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
     """Whether other runs, and other DAGs, find the dataset where the task has it."""
-    has_claim = settings.volume.existing_claim and not settings.volume.disabled
-    if dataset.place == "shared" or (dataset.place == "data" and has_claim):
+    if dataset.place == "shared" or (dataset.place == "data" and settings.volume.outlives_runs):
         return True
     return dataset.local and mounted_elsewhere(dataset, task, settings) is not None
 

@@ -6,7 +6,13 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
-from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere, on_a_volume, results
+from kedro_airflow_k8s.planning.data import (
+    in_kubernetes,
+    mounted_elsewhere,
+    on_a_volume,
+    outlives_the_run,
+    results,
+)
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
 from kedro_airflow_k8s.planning.shared_files import overlaps
 from kedro_airflow_k8s.planning.transfers import can_travel
@@ -61,7 +67,7 @@ def _obstacle(crossing: Crossing, ends: tuple[Task, Task], settings: RunConfig) 
     written = crossing.written
     if written.place == "data" and no_volume and not (in_pods and settings.storage.url):
         remedy = f"set `storage.url` for it to travel through, {_SHARED}" if in_pods else _SHARED
-        return f"it is the local file {written.path}, and {no_volume}. To mend this, {remedy}"
+        return f"it is the local file {written.path}, and {no_volume}. To fix this, {remedy}"
     if written.place == "local":
         volumes = {mounted_elsewhere(written, task, settings) for task in ends}
         if None in volumes or len(volumes) > 1:
@@ -123,7 +129,7 @@ def check_savepoints(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
             yield Finding(
                 f"`caching.url` is {url}, which for {some(unreached)} is on no volume that "
                 "outlives a run, so nothing would be reused. Use an object store, or mount a "
-                "claim there under `profile_defaults`."
+                "PVC there under `profile_defaults`."
             )
 
 
@@ -136,13 +142,11 @@ def _lasts(folder: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
 
 def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     """Local files that one run leaves for the next need a volume that outlives the run."""
-    has_claim = settings.volume.existing_claim and not settings.volume.disabled
     claim = (
         "set `volume.existing_claim`" + " in place of `volume.disabled`" * settings.volume.disabled
     )
     for task, dataset, role in _state(plan):
-        on_claim = dataset.place == "data" and has_claim
-        if dataset.local and not on_claim and not mounted_elsewhere(dataset, task, settings):
+        if dataset.local and not outlives_the_run(dataset, task, settings):
             yield Finding(
                 f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but each "
                 f"run starts afresh. Keep it under data/ and {claim}, or {_SHARED}.",

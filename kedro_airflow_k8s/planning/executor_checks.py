@@ -47,7 +47,7 @@ def check_executors(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         yield Finding(
             f"The files of {some(doubtful)} are on a hostPath volume, or on one that only a run "
             "can name. Unless all cluster nodes share it, what an executor writes there is lost. "
-            "Use a ReadWriteMany claim. If they do share it, say so in the catalog entry's "
+            "Use a ReadWriteMany PVC. If they do share it, say so in the catalog entry's "
             "`metadata`: {kedro-airflow-k8s: {stored_in: shared}}."
         )
     tied = [task.id for task in tasks if task.id in plan.volume.mounts]
@@ -77,7 +77,7 @@ def _is_a_path(file: DatasetSpec) -> bool:
 
 
 def _reach(file: DatasetSpec, mounts: Mapping[str, Reach], settings: RunConfig) -> Reach:
-    path = posixpath.join(posixpath.dirname(settings.volume.mount_path), file.path or "")
+    path = settings.volume.path_in_pod(file.path or "")
     above = [each for each in mounts if f"{posixpath.normpath(path)}/".startswith(f"{each}/")]
     return mounts[max(above, key=len)] if above else "one pod"
 
@@ -134,7 +134,7 @@ def _unseen(task: Task, files: list[DatasetSpec], settings: RunConfig) -> str:
     return (
         f"The task '{task.id}' cannot use the local files of {some(f.name for f in files)}: "
         f"Spark's executors have pods of their own, and {cause}. {remedy} these catalog entries "
-        "at shared storage, such as s3a://, mount a ReadWriteMany claim there, or keep Spark in "
+        "at shared storage, such as s3a://, mount a ReadWriteMany PVC there, or keep Spark in "
         "one pod with `spark.type: local`. If they are shared, say so in the entry's `metadata`: "
         "{kedro-airflow-k8s: {stored_in: shared}}."
     )

@@ -47,8 +47,7 @@ def _inputs(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     alike: dict[object, list[MissingInput]] = defaultdict(list)
     for missing in plan.snapshot.image.inputs:
         file = missing.file
-        on_claim = settings.volume.existing_claim and not settings.volume.disabled
-        if not (file.place == "data" and on_claim) and any(
+        if not (file.place == "data" and settings.volume.outlives_runs) and any(
             file.name in task.inputs
             and in_kubernetes(task, settings)
             and not _is_mounted(str(file.path), task, settings)
@@ -86,8 +85,7 @@ def _cause_and_remedy(missing: MissingInput, paths: list[str]) -> str:
 def _is_mounted(path: str, task: Task, settings: RunConfig) -> bool:
     """Whether a profile's volume or a Secret holds the path, or a pod template's volume may."""
     template = settings.kubernetes_pod_templates.get(task.group.placement.template)
-    project = settings.volume.mount_path.rpartition("/")[0]
-    in_pod = path if path.startswith("/") else f"{project}/{path}"
+    in_pod = settings.volume.path_in_pod(path)
     folders = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
     return in_kubernetes(task, settings) and bool(
         mounted_elsewhere(DatasetSpec("", "", "local", path), task, settings)

@@ -56,9 +56,9 @@ def infer_spark(snapshot: Snapshot, settings: RunConfig) -> Inference:
     return Inference(spark, declined, frozenset(kept_out))
 
 
-def withdrawn(inference: Inference, fault: str) -> Inference:
-    """No Spark nodes but the declared ones, since with the others the plan has this fault."""
-    cause = f", but the plan would then fail: {fault.removesuffix('.')}"
+def withdrawn(inference: Inference, error: str) -> Inference:
+    """No Spark nodes but the declared ones, since with the others the plan has this error."""
+    cause = f", but the plan would then fail: {error.removesuffix('.')}"
     given_up = {name: why.removesuffix(_OVERRULED) + cause for name, why in inference.spark.items()}
     return Inference(declined={**inference.declined, **given_up})
 

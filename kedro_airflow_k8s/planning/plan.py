@@ -86,7 +86,7 @@ class Plan:
     """Set if the tuning file has measurements of any of the nodes."""
     fused_by_costs: bool = False
     not_fused_because: str | None = None
-    """The fault that the plan would have, had its tasks been fused by their costs."""
+    """The error that the plan would have, had its tasks been fused by their costs."""
 
     @property
     def datasets(self) -> Mapping[str, DatasetSpec]:

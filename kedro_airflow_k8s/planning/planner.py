@@ -84,27 +84,27 @@ def make_plan(
         return plan, [*findings, *(check_spark(plan) if on_cluster else ())]
 
     def trial(inference: Inference, fuses: bool = False) -> tuple[_Attempt | None, str | None]:
-        """The plan for a cluster, or else its first fault."""
+        """The plan for a cluster, or else its first error."""
         try:
             made = attempt(inference, True, fuses)
         except PluginError as error:
             return None, str(error)
-        fault = next((finding.message for finding in made[1] if finding.fatal), None)
-        return (None if fault else made), fault
+        problem = next((finding.message for finding in made[1] if finding.fatal), None)
+        return (None if problem else made), problem
 
     # Neither inferring nor tuning may break a pipeline that compiles without it. The cluster's
     # checks decide that for a local run too, so that it has the same tasks.
     inference = infer_spark(snapshot, settings)
-    sound, fault = trial(inference) if inference.spark else (None, None)
-    if fault and trial(Inference())[0]:
-        inference = withdrawn(inference, fault)
+    sound, problem = trial(inference) if inference.spark else (None, None)
+    if problem and trial(Inference())[0]:
+        inference = withdrawn(inference, problem)
     is_tuned = snapshot.usage and settings.grouping_mode == "auto"
-    fused, fault = trial(inference, fuses=True) if is_tuned else (None, None)
+    fused, problem = trial(inference, fuses=True) if is_tuned else (None, None)
     sound = fused or sound
     plan, findings = sound if sound and on_cluster else attempt(inference, on_cluster, bool(fused))
     raise_together(heading, [finding.message for finding in findings if finding.fatal])
     warnings = tuple(finding.message for finding in findings)
-    return replace(plan, warnings=warnings, not_fused_because=fault)
+    return replace(plan, warnings=warnings, not_fused_because=problem)
 
 
 def _lay_out(

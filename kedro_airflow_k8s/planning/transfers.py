@@ -3,19 +3,17 @@
 A task starts from its image's files, and lays over them what earlier tasks changed at its paths.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
+from kedro_airflow_k8s.kedro_api.dataset_paths import PLACEHOLDER
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.kedro_api.path_patterns import is_pattern, may_meet
 from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere
 from kedro_airflow_k8s.planning.plan import Plan, Task, Transfer
-
-_RUN_VALUE = re.compile(f"{re.escape(UNKNOWN)}[^>]*>")
 
 
 def can_travel(file: DatasetSpec, task: Task, settings: RunConfig) -> bool:
@@ -72,7 +70,7 @@ class Writes:
 
     def _for_any_run(self, file: DatasetSpec) -> str:
         """The path with a wildcard for each value that a run may supply, default or not."""
-        return _RUN_VALUE.sub("*", self._plan.snapshot.without_defaults(file).path or "")
+        return PLACEHOLDER.sub("*", self._plan.snapshot.without_defaults(file).path or "")
 
     def _writes(self, paths: set[str], user: Task) -> Iterator[tuple[Task, DatasetSpec]]:
         """The writes at these paths, but for those to a volume that the user mounts too."""

@@ -1,6 +1,5 @@
 """Finds the datasets that a DAG's runs share, and so must take turns with."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, product
@@ -9,13 +8,17 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.features import SharedDatasets
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import some, unknown_words
-from kedro_airflow_k8s.kedro_api.dataset_paths import RUN_PARAMETER, UNKNOWN, location_of
+from kedro_airflow_k8s.kedro_api.dataset_paths import (
+    PLACEHOLDER,
+    RUN_PARAMETER,
+    UNKNOWN,
+    location_of,
+)
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.kedro_api.path_patterns import fixed_part, may_meet
 from kedro_airflow_k8s.planning.data import outlives_the_run
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 
-_PLACEHOLDER = re.compile(rf"{UNKNOWN}[^>]*>")
 _Writers = dict[str, list[tuple[str, DatasetSpec]]]  # by location: tasks, and their datasets
 _Parameters = tuple[tuple[str, str], ...]
 
@@ -92,7 +95,7 @@ def _read_by(dataset: DatasetSpec, tables: dict[str, DatasetSpec]) -> Iterator[s
         name = str(written.table).lower()
         start = name.partition(UNKNOWN)[0].rpartition(".")[2]
         if written.path == dataset.path and start in query:
-            yield location if name in query else _PLACEHOLDER.sub("*", location)
+            yield location if name in query else PLACEHOLDER.sub("*", location)
 
 
 def _parameters_in(location: str) -> _Parameters:
@@ -107,7 +110,7 @@ def _are_of_one_run(one: str, other: str) -> bool:
 
 def _meeting(locations: set[str]) -> dict[str, set[str]]:
     """For each location, the others that can hold some of the same data."""
-    wild = {each: _PLACEHOLDER.sub("*", each) for each in locations}
+    wild = {each: PLACEHOLDER.sub("*", each) for each in locations}
     by_folder, found = defaultdict(list), defaultdict(set)
     for each in locations:
         by_folder[fixed_part(wild[each])].append(each)

@@ -51,6 +51,7 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
         ]
     if old.format > 1:
         other += _code(old.project, new.project)
+    # `finish_run` comes and goes with the grouping and the volume, whose own changes are listed.
     added, removed = (
         [_task(one, task) for task in one.tasks if task not in two.tasks and task != FINISH_RUN]
         for one, two in ((new, old), (old, new))
@@ -141,6 +142,7 @@ def _order(old: Workflow, new: Workflow) -> Iterator[str]:
 
 
 def _emptied_like(new: Workflow, workflow: Workflow) -> dict[str, DagTask]:
+    """The tasks of `workflow`, with `finish_run` and those that are empty in `new` made empty."""
     empty = {FINISH_RUN, *(i for i, task in new.tasks.items() if task.operator == EMPTY_OPERATOR)}
     tasks = workflow.tasks.items()
     return {i: replace(task, operator=EMPTY_OPERATOR) if i in empty else task for i, task in tasks}
