@@ -36,7 +36,7 @@ class AirflowChecks:
             version = http.call("GET", "/version", to="tell its version")["version"]
             if is_older(version, oldest := oldest_airflow(version)):
                 raise PluginError(f"Airflow {version} is too old. Upgrade it to {oldest} or later.")
-            http.call("GET", "/dags", to="list DAGs", query={"limit": 1})
+            next(http.pages("/dags", "dags", to="list DAGs"), None)
         return f"Airflow {version} answers at {http.host}, and accepts the login."
 
     def components(self) -> str:

@@ -50,7 +50,13 @@ class ClusterChecks:
     def reachable(self) -> str:
         if not self._workflow.pods:
             raise Skipped("No task of this DAG runs in Kubernetes.")
-        version = self.kube.call("VersionApi", "get_code")["gitVersion"]
+        try:
+            version = self.kube.call("VersionApi", "get_code")["gitVersion"]
+        except (KeyError, TypeError, ValueError):
+            raise PluginError(
+                f"{self.kube.host} answers, but is not a Kubernetes API server. "
+                "Check the kubeconfig with `kubectl version`."
+            ) from None
         return f"Kubernetes {version} answers at {self.kube.host}."
 
     def namespace(self) -> str:

@@ -81,7 +81,7 @@ class Transport:
             answer = self._send("GET", url, headers=self._auth.headers(basic=False))
             if answer.status_code in (401, 403) and self._auth.login:
                 answer = self._send("GET", url, headers=self._auth.headers(basic=True))
-            if answer.is_success and "version" in _fields(answer):
+            if answer.is_success and isinstance(_fields(answer).get("version"), str):
                 return major
             answers.append(answer)
         if any(answer.status_code in (401, 403) for answer in answers):
@@ -137,6 +137,11 @@ class Transport:
         while True:
             window = {**(query or {}), "limit": PAGE, "offset": offset}
             page = self.call("GET", path, to=to, query=window)
+            if not isinstance(page.get(key), list):
+                raise PluginError(
+                    f"{self.host} did not answer as Airflow does when asked to {to}. "
+                    "Set `host` to Airflow's base URL."
+                )
             yield from page[key]
             offset += len(page[key])
             if not page[key] or offset >= page["total_entries"]:
