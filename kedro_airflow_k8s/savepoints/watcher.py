@@ -79,7 +79,7 @@ class Watcher:
         self._generators: dict[str, dict[str, object]] = {}
         sys.addaudithook(self._audit)
         # Python has no audit events for looking for a file, or for reading a variable.
-        os.stat = self._audited("os.stat", os.stat)
+        _replace_stat(self._audited("os.stat", os.stat))
         kind: Any = type(os.environ)
         kind.__getitem__ = self._audited("os.environ", kind.__getitem__)
 
@@ -175,6 +175,15 @@ class Watcher:
         if (label, node) not in self._seen:
             self._seen.add((label, node))
             self._journal.write(json.dumps([label, node, path, before]).encode() + b"\n")
+
+
+def _replace_stat(wrapper: Callable[..., Any]) -> None:
+    """Make the wrapper `os.stat`, also for pickle and for shutil, which asks what it supports."""
+    wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = "os", "stat", "stat"
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        if os.stat in functions:
+            functions.add(wrapper)
+    os.stat = wrapper
 
 
 def _callers() -> list[str]:
