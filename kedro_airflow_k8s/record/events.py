@@ -4,10 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from kedro_airflow_k8s.contract.events import EVENT_FORMAT, EVENT_MARK
+
+# Any line of a log may pass for an event. Within these bounds, sums of times are still dates.
+_Seconds = Annotated[float, Field(gt=-1e10, lt=1e10, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Event:
     format: int
     kind: str
     task: str
-    time: float
+    time: _Seconds
     # task_start. The kinds resumed, resume_point and not_needed have `nodes` too.
     nodes: list[str] = field(default_factory=list)
     pipeline: str = ""
@@ -45,8 +49,8 @@ class Event:
     owner: str = ""
     """The node's task, where the check of savepoints speaks for it."""
     outcome: str = ""
-    seconds: float | None = None
-    cpu_seconds: float | None = None
+    seconds: _Seconds | None = None
+    cpu_seconds: _Seconds | None = None
     peak_bytes: int | None = None
     """The most memory that the node added to what its process held when it started."""
     task_peak_bytes: int | None = None

@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from kedro_airflow_k8s.contract.events import event_line
 from kedro_airflow_k8s.record.events import events_in
 from kedro_airflow_k8s.record.run import RunRecord
 from tests.operating.fused import Fused, json_file, record_of, with_steps
@@ -154,3 +155,13 @@ def test_a_nodes_unfinished_line_and_foreign_events_do_not_spoil_the_record(comm
     done = Fused(commands, make_project(source)).attempt()
 
     assert [(n.name, n.state) for n in record_of(done).nodes.values()] == [("chatty", "succeeded")]
+
+
+@pytest.mark.parametrize("field", ["time", "seconds"])
+@pytest.mark.parametrize("number", [1e300, -1e18, float("inf"), float("nan")])
+def test_an_event_with_an_impossible_time_is_left_out(field, number):
+    lines = [
+        event_line("node_end", "task", node="sound", seconds=1.5),
+        event_line("node_end", "task", node="damaged", **{field: number}),
+    ]
+    assert [event.node for event in events_in(lines)] == ["sound"]
