@@ -41,6 +41,14 @@ def decode(arguments: Sequence[str]) -> payload.Payload:
     return _build(payload.Payload, data)
 
 
+def decode_spark_setup(text: str) -> payload.SparkSetup:
+    """Read the value of SPARK_VARIABLE."""
+    values, known = json.loads(text), payload.SparkSetup.format
+    if (version := values.get("format", 1)) > known:
+        raise _too_old(f"reads Spark's settings in format {known}, and the DAG uses {version}")
+    return _build(payload.SparkSetup, values)
+
+
 def is_from_release_one(project: payload.ProjectSpec) -> bool:
     """Whether release 1.0 compiled the DAG. Later ones always list the pipeline's nodes."""
     return not project.node_hashes

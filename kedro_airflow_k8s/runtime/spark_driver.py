@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kedro_airflow_k8s.contract import names
-from kedro_airflow_k8s.contract.payload import SparkSetup
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.runtime import shipped_code
 from kedro_airflow_k8s.runtime.__main__ import run_payload
+from kedro_airflow_k8s.runtime.payloads import decode_spark_setup
 from kedro_airflow_k8s.runtime.spark_executors import add_executor_defaults
 from kedro_airflow_k8s.runtime.spark_sessions import SessionOverrides, is_local_master
 from kedro_airflow_k8s.runtime.supervisor import supervise
@@ -33,14 +34,11 @@ def main(arguments: list[str]) -> int:
 
 
 def _drive(arguments: list[str]) -> bool:
-    settings = json.loads(os.environ.pop(names.SPARK_VARIABLE, "{}"))
-    if settings.get("format", 1) > SparkSetup.format:
-        print(
-            "Error: The image is too old for this DAG. Rebuild it with the version of the plugin "
-            "that compiled the DAG."
-        )
+    try:
+        setup = decode_spark_setup(os.environ.pop(names.SPARK_VARIABLE, "{}"))
+    except PluginError as error:
+        print(f"Error: {error}")
         return False
-    setup = SparkSetup(**settings)
     conf = dict(setup.conf)
     with tempfile.TemporaryDirectory() as folder:
         if setup.executor:

@@ -1,11 +1,14 @@
 """Executors have pods of their own, which must see the driver's files and run its code."""
 
+import os
 import signal
+import subprocess
 import sys
 
 import pytest
 import yaml
 
+from kedro_airflow_k8s.contract.names import SPARK_VARIABLE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.runtime.image_check import source_digests
 from kedro_airflow_k8s.runtime.spark_executors import write_decommission_script
@@ -171,3 +174,16 @@ def test_the_decommission_script_signals_the_executor_and_waits_for_its_end(tmp_
         with started(tmp_path / "script") as script:
             assert executor.wait(60) == -signal.SIGPWR
             assert script.wait(60) == 0
+
+
+@pytest.mark.parametrize("setup", ['{"format": 99}', '{"format": 1, "from_a_later_release": 1}'])
+def test_a_driver_refuses_settings_that_its_image_does_not_know(setup):
+    done = subprocess.run(
+        [sys.executable, "-m", "kedro_airflow_k8s.runtime.spark_driver"],
+        env={**os.environ, SPARK_VARIABLE: setup},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1 and not done.stderr
+    assert done.stdout.startswith("Error: The image is too old for this DAG")
