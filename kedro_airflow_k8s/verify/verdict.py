@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
@@ -78,7 +79,7 @@ class _Report:
         plan = runs.plan.journal
         for task in self.request.plan.tasks:
             if task.id in runs.plan.failed:
-                own = [n for n in plan.nodes("started") if self._task(n) is task]
+                own = [n for n in plan.nodes("started") if self._tasks[n] is task]
                 node = own[-1] if own else ""
                 yield (
                     f"The plan failed where `kedro run` succeeded: in the task '{task.id}', "
@@ -104,7 +105,7 @@ class _Report:
         yield from self._limits()
 
     def _difference(self, fault: Mismatch, first: bool) -> Iterator[str]:
-        value, task = fault.value, self._task(fault.value.node)
+        value, task = fault.value, self._tasks[fault.value.node]
         verb = "read" if value.role == "input" else "written"
         differs = "is the first dataset that differs" if first else "differs too"
         yield (
@@ -188,6 +189,12 @@ class _Report:
         refusals = [*journal.events("refused"), *plan.events("refused")]
         yield from dict.fromkeys(f"Refused, and the run went on: {each.what}" for each in refusals)
 
-    def _task(self, node: str) -> Task:
-        tasks = self.request.plan.tasks
-        return next(task for task in tasks if any(each.name == node for each in task.group.nodes))
+    @cached_property
+    def _tasks(self) -> dict[str, Task]:
+        """Each node's task. A node in a session that another node opens is in that one's task."""
+        planned = self.request.plan.tasks
+        tasks = {node.name: task for task in planned for node in task.group.nodes}
+        latest = planned[0]
+        for node in self.runs.plan.journal.nodes("started"):
+            latest = tasks.setdefault(node, latest)
+        return tasks

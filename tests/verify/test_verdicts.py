@@ -281,3 +281,33 @@ def test_the_example_passes_with_no_warning(tmp_path, verify):
 
     assert re.match(r".*: (\d+) of \1 datasets are the same.*\n$", result.stdout), result
     assert "Warning" not in result.stderr
+
+
+@pytest.mark.slow
+def test_a_failure_in_a_session_that_a_node_opens_is_put_in_that_nodes_task(make_project, verify):
+    project = make_project(
+        """
+        import os
+        from kedro.framework.session import KedroSession
+
+        def outer():
+            with KedroSession.create() as session:
+                session.run(pipeline_name="inner")
+            return 1
+
+        pipeline = Pipeline([node(outer, None, "out", name="outer")])
+        inner = Pipeline([node(lambda: os.environ["ONLY_HERE"], None, "x", name="inner")])
+        """,
+        files={
+            "src/tiny/pipeline_registry.py": """
+                from tiny.nodes import inner, pipeline
+
+                def register_pipelines():
+                    return {"__default__": pipeline, "inner": inner}
+            """
+        },
+    )
+    result = verify(project, status=1, env={"ONLY_HERE": "1"})
+
+    assert "in the task 'outer', at the node 'inner'" in result.stdout
+    assert "Traceback" not in result.stdout and "ONLY_HERE" in result.stdout
