@@ -41,6 +41,10 @@ def file_system(url: str) -> tuple[AbstractFileSystem, str]:
     return fs, path
 
 
+def is_local(fs: AbstractFileSystem) -> bool:
+    return isinstance(fs, LocalFileSystem)
+
+
 def is_object_store(fs: AbstractFileSystem) -> bool:
     protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
     return not _OBJECT_STORES.isdisjoint(protocols)
@@ -80,7 +84,7 @@ def _write_whole(fs: AbstractFileSystem, path: str, write: Callable[[str], objec
     draft = f"{folder}/.{uuid.uuid4().hex}.tmp"
     try:
         write(draft)
-        (os.replace if isinstance(fs, LocalFileSystem) else fs.mv)(draft, path)
+        (os.replace if is_local(fs) else fs.mv)(draft, path)
     except BaseException:
         with suppress(OSError):
             fs.rm_file(draft)
@@ -101,7 +105,7 @@ def create_file(url: str, content: bytes) -> bytes:
             draft = f"{folder}.{uuid.uuid4().hex}.tmp"
             fs.makedirs(draft)
             fs.pipe_file(f"{draft}/{name}", content)
-            if isinstance(fs, LocalFileSystem):
+            if is_local(fs):
                 os.rename(draft, folder)
             else:
                 fs.mv(draft, folder, recursive=True)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from kedro.io import MemoryDataset
 
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.files.urls import file_system
+from kedro_airflow_k8s.files.urls import file_system, is_local
 from kedro_airflow_k8s.kedro_api.catalog import held_value
 from kedro_airflow_k8s.runtime.handoffs import OverBudget, WriteBudget, delete_value, write_value
 from kedro_airflow_k8s.runtime.store import RunStore
@@ -21,7 +21,7 @@ MOST_BYTES = 1 << 30
 def budget_for(store: RunStore) -> WriteBudget:
     """On a volume, half of the free space stays free for the next try."""
     fs, path = file_system(store.work)
-    free = shutil.disk_usage(path).free if "file" in fs.protocol else 2 * MOST_BYTES
+    free = shutil.disk_usage(path).free if is_local(fs) else 2 * MOST_BYTES
     return WriteBudget(min(MOST_BYTES, free // 2))
 
 

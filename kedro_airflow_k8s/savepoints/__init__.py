@@ -6,7 +6,7 @@ runs, or is not saved.
 """
 
 from kedro_airflow_k8s.savepoints.check import run_check
+from kedro_airflow_k8s.savepoints.inventory import Inventory
 from kedro_airflow_k8s.savepoints.recorder import Recorder
-from kedro_airflow_k8s.savepoints.store import Inventory
 
 __all__ = ["Inventory", "Recorder", "run_check"]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 
+from kedro_airflow_k8s.files.urls import is_local
 from kedro_airflow_k8s.runtime.origins import Origins
 from kedro_airflow_k8s.savepoints.context import SavepointContext
 from kedro_airflow_k8s.savepoints.digests import Fingerprint, what_changed
@@ -35,7 +36,7 @@ class History:
         self._read = cache(self._read_savepoint)
         names = [name for name, fingerprint in fingerprints.items() if fingerprint.value]
         # On a disk, threads would only contend for the interpreter.
-        with ThreadPoolExecutor(1 if "file" in self._savepoints.filesystem.protocol else 8) as pool:
+        with ThreadPoolExecutor(1 if is_local(self._savepoints.filesystem) else 8) as pool:
             ids = pool.map(lambda name: self._savepoints.ids(self._project, name), names)
             self._ids = dict(zip(names, ids, strict=True))
             list(pool.map(lambda name: next(self.matches(name), None), names))

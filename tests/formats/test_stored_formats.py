@@ -24,9 +24,9 @@ from kedro_airflow_k8s.runtime.handoffs import read_value
 from kedro_airflow_k8s.runtime.payloads import decode
 from kedro_airflow_k8s.runtime.run_code import RunCode, code_of_run
 from kedro_airflow_k8s.runtime.store import RunStore
+from kedro_airflow_k8s.savepoints.inventory import Inventory
 from kedro_airflow_k8s.savepoints.records import Unusable
 from kedro_airflow_k8s.savepoints.run_records import RunRecords
-from kedro_airflow_k8s.savepoints.store import Inventory
 from kedro_airflow_k8s.savepoints.store import SavepointStore as Store
 from tests.support.processes import run
 from tests.support.tasks import run_task
