@@ -29,7 +29,7 @@ def check_admission(
         metadata |= {"labels": run.labels, "annotations": run.ids}
         claim = {"metadata": metadata, "spec": volume.claim_spec}
         trials.append(("The run's claim", "persistent_volume_claim", claim))
-    clients = {each.user: client for each in accounts if (client := kube.acting_as(each))}
+    clients = {each: client for each in accounts if (client := kube.acting_as(each))}
     faults = [
         fault
         for client in clients.values() or [kube]
@@ -42,7 +42,7 @@ def check_admission(
         for pod in pods
         if pod.unrendered
     ]
-    whose = f"from {', '.join(clients)}" if clients else "from you"
+    whose = f"from {', '.join(map(str, clients))}" if clients else "from you"
     if accounts and not clients:
         whose += ", who may not impersonate Airflow"
     passed = f"The API server accepts each kind of pod {whose}."

@@ -26,6 +26,9 @@ class Identity(NamedTuple):
     user: str
     group: str | None = None
 
+    def __str__(self) -> str:
+        return f"the group {self.group}" if self.group else self.user
+
 
 class Kube:
     """Objects go in and come out as plain manifests."""
