@@ -3,6 +3,7 @@
 from kedro_airflow_k8s.contract.features import Mlflow
 from kedro_airflow_k8s.contract.names import START_MLFLOW
 from kedro_airflow_k8s.contract.workflow import Arguments, DagTask
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN
 from kedro_airflow_k8s.planning import tracking
 from kedro_airflow_k8s.planning.ids import slug
@@ -38,6 +39,10 @@ def start_mlflow(inputs: Inputs) -> Part:
 def _new_experiment(plan: Plan) -> Arguments:
     section = "tracking.experiment.create_experiment_kwargs"
     given = tracking.mlflow_setting(plan, f"{section}.tags") or {}
+    if not isinstance(given, dict):
+        raise PluginError(
+            f"mlflow.yml: {section}.tags: expected keys and values, as in {{team: data}}."
+        )
     tags = [{"key": str(k), "value": str(v)} for k, v in given.items() if UNKNOWN not in str(v)]
     location = tracking.mlflow_setting(plan, f"{section}.artifact_location")
     return without_empty({"artifact_location": location, "tags": tags})
