@@ -16,7 +16,6 @@ from kedro_airflow_k8s.doctor.cluster import ClusterChecks
 from kedro_airflow_k8s.doctor.pods import TrialPod
 from kedro_airflow_k8s.doctor.probe_pod import probe_manifest, run_probe
 from kedro_airflow_k8s.doctor.spark import hadoop_urls, spark_faults
-from kedro_airflow_k8s.doctor.trial_run import variable_name
 from kedro_airflow_k8s.doctor.verdicts import conclude
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.urls import use_credentials
@@ -25,6 +24,7 @@ from kedro_airflow_k8s.planning.data import mounted_elsewhere
 from kedro_airflow_k8s.planning.plan import Task
 from kedro_airflow_k8s.remote.upload import without_login
 from kedro_airflow_k8s.runtime.hadoop_connectors import connectors_for
+from kedro_airflow_k8s.workflow.stand_ins import variable_name
 
 _STORE_SECONDS = 60
 

@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Callable
-from datetime import date, datetime, timedelta, timezone
+from datetime import datetime, timezone
 from types import SimpleNamespace
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import StrictUndefined
 
 from kedro_airflow_k8s.contract.features import Volume
 from kedro_airflow_k8s.contract.names import (
@@ -20,14 +20,9 @@ from kedro_airflow_k8s.contract.names import (
 from kedro_airflow_k8s.contract.parameters import date_macros
 from kedro_airflow_k8s.contract.templates import Finalize
 from kedro_airflow_k8s.contract.workflow import Workflow
+from kedro_airflow_k8s.workflow.stand_ins import render_as_airflow, variable_name
 
 RUN_ID = "doctor"
-_DATE_FILTERS = {"ds": "%Y-%m-%d", "ds_nodash": "%Y%m%d", "ts_nodash": "%Y%m%dT%H%M%S"}
-
-
-def variable_name(name: str) -> str:
-    """The environment variable that stands in for an Airflow Variable, as in Airflow itself."""
-    return f"AIRFLOW_VAR_{name.upper()}"
 
 
 class _Variables:
@@ -74,17 +69,12 @@ class TrialRun:
             **dict.fromkeys(("ti", "task_instance"), instance),
             "dag": SimpleNamespace(dag_id=self._dag.dag_id),
             "dag_run": SimpleNamespace(**ids, conf={}),
-            "macros": {"ds_add": lambda day, days: str(date.fromisoformat(day) + timedelta(days))},
             "params": self._params,
             "run_id": RUN_ID,
             "task": SimpleNamespace(task_id=task_id),
             "var": {"value": _Variables(str), "json": _Variables(json.loads)},
         }
-        jinja = Environment(
-            undefined=StrictUndefined, finalize=finalize, extensions=["jinja2.ext.do"]
-        )
-        jinja.filters |= {name: f"{{:{form}}}".format for name, form in _DATE_FILTERS.items()}
-        return jinja.from_string(template).render(context)
+        return render_as_airflow(template, context, finalize)
 
     def _xcom(self, task_ids: object = None, key: str = "") -> object:
         return self.claim if key == PVC_XCOM else RUN_ID

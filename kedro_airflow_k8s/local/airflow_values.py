@@ -3,15 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-
-from jinja2 import Environment, StrictUndefined
+from datetime import datetime
 
 from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.contract.parameters import date_macros, merge_params, parameter_at
 from kedro_airflow_k8s.workflow.build import LOCAL_DAG
 from kedro_airflow_k8s.workflow.parameters import parameter_sources
+from kedro_airflow_k8s.workflow.stand_ins import render_as_airflow, variable_name
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,16 @@ def airflow_values(
     merge_params(params, {k: _render(v, dag, moment) for k, v in wanted.macro_params.items()})
     variables, warnings = {}, []
     for name in wanted.variables_params:
-        if (value := os.environ.get(_variable_name(name))) is not None:
+        if (value := os.environ.get(variable_name(name))) is not None:
             merge_params(params, {name: value})
         elif parameter_at(overrides, name) is None:
             warnings.append(
                 f"The parameter '{name}' comes from an Airflow Variable (variables_params), which "
                 f"a run on this machine cannot read. Pass --params {name}=VALUE, or set "
-                f"{_variable_name(name)}. Without it, the project's own value is used."
+                f"{variable_name(name)}. Without it, the project's own value is used."
             )
     for name in wanted.env_vars:
-        if (value := os.environ.get(name, os.environ.get(_variable_name(name)))) is not None:
+        if (value := os.environ.get(name, os.environ.get(variable_name(name)))) is not None:
             variables[name] = value
         else:
             warnings.append(
@@ -54,16 +53,5 @@ def airflow_values(
 
 
 def _render(macro: str, dag: str, moment: datetime) -> str:
-    jinja = Environment(undefined=StrictUndefined)
-    jinja.filters |= {"ds": "{:%Y-%m-%d}".format, "ds_nodash": "{:%Y%m%d}".format}
-    context = {
-        **date_macros(moment, dag, "local"),
-        "run_id": f"manual__{moment.isoformat()}",
-        "macros": {"ds_add": lambda day, days: str(date.fromisoformat(day) + timedelta(days))},
-    }
-    return jinja.from_string(macro).render(context)
-
-
-def _variable_name(name: str) -> str:
-    """Airflow itself reads a Variable from an environment variable of this name."""
-    return f"AIRFLOW_VAR_{name.upper()}"
+    context = {**date_macros(moment, dag, "local"), "run_id": f"manual__{moment.isoformat()}"}
+    return render_as_airflow(macro, context)
