@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from kedro_airflow_k8s.contract.dates import DATE_NAMES
+
 
 def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
     """The values of Airflow's date macros for a first run that is triggered at `moment`."""
     return {
-        **dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"), moment),
+        **dict.fromkeys(DATE_NAMES, moment),
         "ds": f"{moment:%Y-%m-%d}",
         "ds_nodash": f"{moment:%Y%m%d}",
         "ts": moment.isoformat(),

@@ -20,7 +20,8 @@ from kedro_airflow_k8s.operators.compat import (
 )
 from kedro_airflow_k8s.operators.dates import read_dates
 from kedro_airflow_k8s.operators.other_runs import run_exists
-from kedro_airflow_k8s.operators.project import Extension, KedroProject, run_conf
+from kedro_airflow_k8s.operators.project import Extension, KedroProject
+from kedro_airflow_k8s.operators.this_run import run_conf
 
 
 class AssetEvent(NamedTuple):

@@ -12,7 +12,8 @@ from kedro_airflow_k8s.contract.parameters import parameter_at
 from kedro_airflow_k8s.contract.workflow import KedroTask
 from kedro_airflow_k8s.operators.compat import Asset, Context, is_airflow_3
 from kedro_airflow_k8s.operators.dates import airflows_dates
-from kedro_airflow_k8s.operators.project import Extension, run_conf
+from kedro_airflow_k8s.operators.project import Extension
+from kedro_airflow_k8s.operators.this_run import run_conf
 
 
 def asset_at(uri: str, assets: Assets | None) -> Asset:

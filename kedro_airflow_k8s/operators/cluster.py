@@ -16,12 +16,8 @@ from kedro_airflow_k8s.contract.names import RUN_LABEL
 from kedro_airflow_k8s.contract.workflow import Arguments
 from kedro_airflow_k8s.operators.base import KedroOperator
 from kedro_airflow_k8s.operators.compat import AirflowException, Context
-from kedro_airflow_k8s.operators.project import (
-    Extension,
-    KedroProject,
-    run_labels,
-    short_hash,
-)
+from kedro_airflow_k8s.operators.project import Extension, KedroProject
+from kedro_airflow_k8s.operators.this_run import run_labels, short_hash
 
 # EMR allows a step 10,240 characters in all.
 LONGEST_ARGUMENT = 4000

@@ -16,7 +16,8 @@ from kedro_airflow_k8s.operators.compat import (
     Context,
 )
 from kedro_airflow_k8s.operators.connections import entry_from_connection
-from kedro_airflow_k8s.operators.project import Extension, run_labels
+from kedro_airflow_k8s.operators.project import Extension
+from kedro_airflow_k8s.operators.this_run import run_labels
 
 
 class TaskCredentials(Extension[Credentials]):

@@ -6,23 +6,17 @@ Each worker parses its own copy, and on a managed Airflow copies arrive late.
 import os
 import time
 from datetime import datetime, timedelta, timezone
-from typing import Any
 
-from kedro_airflow_k8s.contract.names import CONF_JOB, JOB_DAG, plan_part
+from kedro_airflow_k8s.contract.names import JOB_DAG, plan_part
 from kedro_airflow_k8s.operators.compat import (
     AirflowException,
     AirflowRescheduleException,
     Context,
     can_reschedule,
 )
+from kedro_airflow_k8s.operators.this_run import job_conf
 
 SYNC_SECONDS = 300
-
-
-def job_conf(context: Context) -> dict[str, Any]:
-    """What `run-once` and PipelineJob have noted in the run's conf."""
-    job = (getattr(context.get("dag_run"), "conf", None) or {}).get(CONF_JOB)
-    return job if isinstance(job, dict) else {}
 
 
 def require_uploaded_version(content_hash: str, context: Context) -> None:

@@ -11,7 +11,7 @@ from kedro_airflow_k8s.contract.names import RUN_LABEL, google_label
 from kedro_airflow_k8s.contract.workflow import Arguments
 from kedro_airflow_k8s.operators.cluster import SparkCluster, SparkJob, State, Status
 from kedro_airflow_k8s.operators.compat import AirflowException, Context
-from kedro_airflow_k8s.operators.project import run_ids, run_labels
+from kedro_airflow_k8s.operators.this_run import run_ids, run_labels
 
 DATAPROC_CLUSTER_STATES: dict[str, State] = {
     **dict.fromkeys(("CREATING", "STARTING"), "waiting"),

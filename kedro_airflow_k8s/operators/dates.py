@@ -8,6 +8,7 @@ from kedro_airflow_k8s.contract.dates import DATE_NAMES, Dates
 from kedro_airflow_k8s.contract.names import CONF_DATES
 from kedro_airflow_k8s.contract.parameters import date_macros
 from kedro_airflow_k8s.operators.compat import AirflowFailException, Context
+from kedro_airflow_k8s.operators.this_run import raw_conf
 
 
 def read_dates(given: object) -> Dates | None:
@@ -22,7 +23,7 @@ def read_dates(given: object) -> Dates | None:
 
 
 def dates_in_conf(context: Context) -> Dates | None:
-    conf = getattr(context.get("dag_run"), "conf", None) or {}
+    conf = raw_conf(context)
     dates = read_dates(conf.get(CONF_DATES))
     if conf.get(CONF_DATES) and not dates:
         raise AirflowFailException(

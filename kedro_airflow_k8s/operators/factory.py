@@ -10,7 +10,8 @@ from typing import Any
 from kedro_airflow_k8s.contract.features import Factory
 from kedro_airflow_k8s.contract.names import CONF_STORE, TASK_ARGUMENT
 from kedro_airflow_k8s.operators.compat import DAG, AirflowFailException, BaseOperator, Context
-from kedro_airflow_k8s.operators.project import Extension, KedroProject, run_conf
+from kedro_airflow_k8s.operators.project import Extension, KedroProject
+from kedro_airflow_k8s.operators.this_run import run_conf
 
 # Where the operators of Spark's services take a job's file, and where its arguments.
 ARGUMENTS_OF = {

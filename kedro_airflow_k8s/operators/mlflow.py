@@ -24,12 +24,8 @@ from kedro_airflow_k8s.operators.compat import (
     mask_secret,
 )
 from kedro_airflow_k8s.operators.other_tasks import task_states
-from kedro_airflow_k8s.operators.project import (
-    Extension,
-    run_labels,
-    short_hash,
-    variable,
-)
+from kedro_airflow_k8s.operators.project import Extension
+from kedro_airflow_k8s.operators.this_run import run_labels, short_hash, variable
 
 AIRFLOW_ID_VARIABLE = "kedro_airflow_k8s_id"
 

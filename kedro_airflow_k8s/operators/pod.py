@@ -34,8 +34,9 @@ from kedro_airflow_k8s.operators.pod_manifest import (
     task_manifest,
 )
 from kedro_airflow_k8s.operators.pod_status import Ending, has_ended
-from kedro_airflow_k8s.operators.project import KedroProject, run_labels
+from kedro_airflow_k8s.operators.project import KedroProject
 from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
+from kedro_airflow_k8s.operators.this_run import run_labels
 
 
 class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):

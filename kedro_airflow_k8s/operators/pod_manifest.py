@@ -21,7 +21,8 @@ from kedro_airflow_k8s.contract.workflow import Pod
 from kedro_airflow_k8s.operators.compat import (
     Context,
 )
-from kedro_airflow_k8s.operators.project import KedroProject, run_conf, run_labels
+from kedro_airflow_k8s.operators.project import KedroProject
+from kedro_airflow_k8s.operators.this_run import run_conf, run_labels
 
 # Airflow shows these in its Rendered tab. They can hold neither a secret nor Jinja.
 SHOWN_FIELDS = ("namespace", "image", "container_resources", "labels")

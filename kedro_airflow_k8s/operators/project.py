@@ -13,19 +13,14 @@ from jinja2 import Environment
 from kedro_airflow_k8s.contract.dates import Dates
 from kedro_airflow_k8s.contract.names import (
     CONF_CODE,
-    CONF_LOAD_VERSIONS,
     CONF_PARAMS,
     CONF_PREFIX,
     CONF_STORE,
     CONF_TO_OUTPUTS,
-    DAG_ID_LABEL,
-    DAG_LABEL,
     DELETE_CLUSTER,
     JOB_COMMIT,
     JOB_ENVIRONMENT,
     JOB_PAYLOAD,
-    RUN_ID_LABEL,
-    RUN_LABEL,
     digest,
     store_folder,
 )
@@ -37,56 +32,14 @@ from kedro_airflow_k8s.operators.compat import (
     AirflowFailException,
     BaseOperator,
     Context,
-    Variable,
     mask_secret,
 )
 from kedro_airflow_k8s.operators.completion import basis_of, note_finished, require_finished
-from kedro_airflow_k8s.operators.dag_version import job_conf, require_uploaded_version
+from kedro_airflow_k8s.operators.dag_version import require_uploaded_version
 from kedro_airflow_k8s.operators.dates import dates_in_conf, with_dates
+from kedro_airflow_k8s.operators.this_run import job_conf, load_versions, run_conf, variable
 
 AnyExtension = TypeVar("AnyExtension")
-
-
-def short_hash(*parts: str) -> str:
-    return digest(parts, 12)
-
-
-def run_labels(context: Context) -> dict[str, str]:
-    """The labels by which a run finds its pods, PVC and clusters again."""
-    dag_id = context["dag"].dag_id
-    return {DAG_LABEL: short_hash(dag_id), RUN_LABEL: short_hash(dag_id, context["run_id"])}
-
-
-def run_ids(context: Context) -> dict[str, str]:
-    """The DAG's and the run's id, for people who look at a PVC or a cluster."""
-    return {DAG_ID_LABEL: context["dag"].dag_id, RUN_ID_LABEL: context["run_id"]}
-
-
-def run_conf(context: Context) -> dict[str, Any]:
-    conf = dict(getattr(context.get("dag_run"), "conf", None) or {})
-    form = context["dag"].params
-    for key, value in conf.items():
-        # Airflow 2's form sends an optional boolean as text.
-        is_field = value in ("true", "false") and key in form
-        if is_field and "boolean" in form.get_param(key).schema.get("type", ()):
-            conf[key] = value == "true"
-    return conf
-
-
-def load_versions(conf: dict[str, Any]) -> dict[str, str]:
-    given = conf.get(CONF_LOAD_VERSIONS) or {}
-    if not (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
-        raise AirflowFailException(
-            f"In the run's conf, {CONF_LOAD_VERSIONS} must map datasets' names to their versions."
-        )
-    return given
-
-
-def variable(name: str) -> str:
-    value = Variable.get(name, None)
-    if value is None:
-        raise AirflowFailException(f"The Airflow Variable {name!r} does not exist. Create it.")
-    return str(value)
 
 
 class Extension(Generic[AnyFeature]):

@@ -16,7 +16,8 @@ from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.contract.task_pods import set_up_check
 from kedro_airflow_k8s.operators.compat import AirflowFailException, Context
 from kedro_airflow_k8s.operators.pod import KedroPodOperator
-from kedro_airflow_k8s.operators.project import Extension, run_conf
+from kedro_airflow_k8s.operators.project import Extension
+from kedro_airflow_k8s.operators.this_run import run_conf
 
 
 class Savepoints(Extension[Caching]):

@@ -18,8 +18,9 @@ from kedro_airflow_k8s.operators.base import NotesItsEnd
 from kedro_airflow_k8s.operators.compat import AirflowException, AirflowFailException, Context
 from kedro_airflow_k8s.operators.pod_manager import KedroPodManager, reviewed_event
 from kedro_airflow_k8s.operators.pod_manifest import SHOWN_FIELDS, pod_arguments, task_manifest
-from kedro_airflow_k8s.operators.project import KedroProject, run_labels
+from kedro_airflow_k8s.operators.project import KedroProject
 from kedro_airflow_k8s.operators.spark_driver import spark_pod
+from kedro_airflow_k8s.operators.this_run import run_labels
 
 APPLICATIONS = {
     "group": "sparkoperator.k8s.io",

@@ -27,12 +27,9 @@ from kedro_airflow_k8s.operators.compat import (
     BaseOperator,
     Context,
 )
-from kedro_airflow_k8s.operators.project import (
-    Extension,
-    run_conf,
-    run_ids,
-    run_labels,
-)
+from kedro_airflow_k8s.operators.pod_status import has_ended
+from kedro_airflow_k8s.operators.project import Extension
+from kedro_airflow_k8s.operators.this_run import run_conf, run_ids, run_labels
 
 EXPIRES = LABEL_PREFIX + "expires"
 QUOTA_SECONDS = 60
@@ -132,11 +129,7 @@ class RunVolume(Extension[Volume]):
         """The metadata of the expired PVCs of this DAG's other runs that no unfinished pod uses."""
         mine, namespace = f"{DAG_LABEL}={run_labels(context)[DAG_LABEL]}", self.settings.namespace
         pods = with_retries(client.list_namespaced_pod, namespace, label_selector=mine).items
-        busy = {
-            pod.metadata.labels.get(RUN_LABEL)
-            for pod in pods
-            if pod.status.phase not in ("Succeeded", "Failed")
-        }
+        busy = {pod.metadata.labels.get(RUN_LABEL) for pod in pods if not has_ended(pod)}
         busy.add(run_labels(context)[RUN_LABEL])
         list_claims = client.list_namespaced_persistent_volume_claim
         claims = with_retries(list_claims, namespace, label_selector=mine)
