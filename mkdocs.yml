@@ -16,6 +16,7 @@ nav:
       - quick-start.md
       - concepts.md
       - glossary.md
+      - upgrading.md
       - migration.md
   - Setting up:
       - guides/doctor.md
