@@ -10,36 +10,47 @@ import os
 
 import click
 
-from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.invocation import Invocation, remember
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.contract.version import __version__
 from kedro_airflow_k8s.errors import DEBUG_VARIABLE, PluginError, traceback_if_asked
 
-_COMMANDS = {
-    "init": "init:init",
-    "plan": "plan:plan",
-    "compile": "compile:compile_dag",
-    "run-local": "run_local:run_local",
-    "verify": "verify:verify",
-    "tune": "tune:tune",
-    "doctor": "doctor:doctor",
-    "upload-pipeline": "deploy:upload_pipeline",
-    "schedule": "deploy:schedule",
-    "run-once": "run_once:run_once",
-    "backfill": "backfill:backfill",
-    "pause": "dags:pause",
-    "unpause": "dags:unpause",
-    "remove": "dags:remove",
-    "list-pipelines": "list_pipelines:list_pipelines",
-    "ui": "ui:ui",
-    "runs": "runs:runs",
-    "queue": "queue:queue",
-    "code": "code:code",
-    "cache": "cache:cache",
-    "clusters": "clusters:clusters",
-    "rbac": "rbac:rbac",
-    "schema": "schema:schema",
+_BY_PURPOSE = {
+    "Set up": {
+        "init": "init:init",
+        "doctor": "doctor:doctor",
+        "rbac": "rbac:rbac",
+        "schema": "schema:schema",
+    },
+    "Try on this machine": {
+        "plan": "plan:plan",
+        "run-local": "run_local:run_local",
+        "verify": "verify:verify",
+        "tune": "tune:tune",
+    },
+    "Deploy": {
+        "compile": "compile:compile_dag",
+        "upload-pipeline": "deploy:upload_pipeline",
+        "schedule": "deploy:schedule",
+        "code": "code:code",
+    },
+    "Run and debug": {
+        "run-once": "run_once:run_once",
+        "backfill": "backfill:backfill",
+        "runs": "runs:runs",
+        "ui": "ui:ui",
+    },
+    "Manage": {
+        "list-pipelines": "list_pipelines:list_pipelines",
+        "pause": "dags:pause",
+        "unpause": "dags:unpause",
+        "remove": "dags:remove",
+        "queue": "queue:queue",
+        "cache": "cache:cache",
+        "clusters": "clusters:clusters",
+    },
 }
+_COMMANDS = {name: place for each in _BY_PURPOSE.values() for name, place in each.items()}
 
 
 def _debug_option(hidden: bool) -> click.Option:
@@ -55,15 +66,27 @@ def _debug_option(hidden: bool) -> click.Option:
         expose_value=False,
         hidden=hidden,
         callback=switch_on,
-        help="Show the traceback behind an error. It may also follow the command.",
+        help="Show the traceback behind an error.",
     )
 
 
-def _accept_debug(command: click.Command) -> None:
+def _accept_the_groups_options(command: click.Command) -> None:
+    """Let --debug, --env and --pipeline follow the command, as they do in `kedro run`."""
     if not any(option.name == "debug" for option in command.params):
         command.params.append(_debug_option(hidden=True))
+        command.params += [
+            click.Option(names, expose_value=False, hidden=True, callback=remember)
+            for names in (["-e", "--env"], ["-p", "--pipeline"])
+        ]
     for inner in getattr(command, "commands", {}).values():
-        _accept_debug(inner)
+        _accept_the_groups_options(inner)
+
+
+def _load(name: str) -> click.Command:
+    module, _, function = _COMMANDS[name].partition(":")
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+    _accept_the_groups_options(command)
+    return command
 
 
 class _LazyGroup(click.Group):
@@ -71,12 +94,15 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module, _, name = _COMMANDS[cmd_name].partition(":")
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        _accept_debug(command)
-        return command
+        return _load(cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for purpose, names in _BY_PURPOSE.items():
+            with formatter.section(purpose):
+                formatter.write_dl(
+                    [(name.ljust(width), _load(name).get_short_help_str(200)) for name in names]
+                )
 
     def invoke(self, ctx: click.Context) -> object:
         # Planning makes many small objects and frees few, so looking for garbage is mostly wasted,
@@ -110,5 +136,8 @@ def commands() -> None:
 @click.version_option(__version__, prog_name="kedro-airflow-k8s")
 @click.pass_context
 def airflow_k8s(ctx: click.Context, env: str | None, pipeline: str) -> None:
-    """Run a Kedro pipeline on Airflow and Kubernetes."""
+    """Run a Kedro pipeline on Airflow and Kubernetes.
+
+    The options --env, --pipeline and --debug may also follow the command.
+    """
     ctx.obj = Invocation(env, pipeline, opened=ctx.obj)

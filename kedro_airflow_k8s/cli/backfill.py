@@ -9,9 +9,9 @@ from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.options import day_option, unpause_option, wait_option, which_dag_option
 from kedro_airflow_k8s.cli.output import json_option, notice, say, say_json, say_table
 from kedro_airflow_k8s.cli.run_display import command_for, run_fields, took
-from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote.backfill import Backfill, Request
+from kedro_airflow_k8s.remote.deployment import await_upload
 from kedro_airflow_k8s.remote.job import PipelineJob
 from kedro_airflow_k8s.remote.records import Run
 from kedro_airflow_k8s.remote.transport import poll
@@ -48,7 +48,8 @@ def backfill(
     """Run the deployed DAG for each day of a range that has not succeeded yet."""
     if first > last:
         raise click.UsageError(f"--from {first} lies after --to {last}.")
-    name, connection = dag_name or dag_id(invocation.config), invocation.connection
+    name, connection = invocation.dag_id(dag_name), invocation.connection
+    await_upload(connection.api, name, invocation.config.output, notice)
     work = Backfill(connection.api, name, Request(first, last, rerun, at_once, unpause), notice)
     tell = notice if as_json else say
     count = work.start(connection.pool_sizes)

@@ -1,6 +1,6 @@
-"""`cache list` and `cache prune`, and the check of a run's options for savepoints."""
+"""`cache list` and `cache prune`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
@@ -10,51 +10,15 @@ from rich.filesize import decimal
 
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.output import json_option, say, say_json, say_table
-from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.cli.own_credentials import use_own_credentials
+from kedro_airflow_k8s.cli.run_checks import NO_CACHE_URL
 from kedro_airflow_k8s.config.values import duration
-from kedro_airflow_k8s.contract.names import base_name
-from kedro_airflow_k8s.errors import PluginError, suggest
-from kedro_airflow_k8s.files.urls import use_credentials
-from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.errors import PluginError
 
 if TYPE_CHECKING:
     from kedro_airflow_k8s.savepoints import Inventory
 
 _COLUMNS = ("Project", "Node", "Fingerprint", "Saved (UTC)", "Last used (UTC)", "Size")
-_NO_URL = "`run_config.caching.url` is not set. Add it to airflow-k8s.yaml to use savepoints."
-
-
-def check_run_options(
-    plan: Plan,
-    settings: RunConfig,
-    cache: bool | None,
-    to_outputs: Sequence[str],
-    load_versions: Iterable[str],
-) -> None:
-    if cache and not settings.caching.url:
-        raise PluginError(_NO_URL)
-    written = plan.written
-    for name in to_outputs:
-        if base_name(name) not in written:
-            raise PluginError(f"--to-outputs: no node writes '{name}'. {suggest(name, written)}")
-    versioned = [name for name, dataset in plan.datasets.items() if dataset.versioned]
-    for name in load_versions:
-        if name not in versioned:
-            raise PluginError(
-                f"--load-versions: the pipeline has no versioned dataset '{name}'. "
-                + suggest(name, versioned)
-            )
-
-
-def own_credentials(invocation: Invocation, name: str | None) -> dict[str, dict[str, object]]:
-    """This machine's entry for a store's `credentials`. Without one, fsspec finds its own login."""
-    entry = name and invocation.compiler.project.credentials(name)
-    return {name: entry} if name and isinstance(entry, dict) else {}
-
-
-def use_own_credentials(invocation: Invocation, url: str, name: str | None) -> None:
-    for entry in own_credentials(invocation, name).values():
-        use_credentials(url, entry)
 
 
 @click.group()
@@ -118,7 +82,7 @@ def _inventory(invocation: Invocation) -> Iterator["Inventory"]:
     from kedro_airflow_k8s.savepoints import Inventory
 
     if not (url := invocation.config.run_config.caching.url):
-        raise PluginError(_NO_URL)
+        raise PluginError(NO_CACHE_URL)
     use_own_credentials(invocation, url, invocation.config.run_config.caching.credentials)
     try:
         yield Inventory(url)

@@ -2,11 +2,10 @@
 
 import click
 
-from kedro_airflow_k8s.cli.invocation import Invocation, flags
+from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.next_run import say_what_is_due
 from kedro_airflow_k8s.cli.options import output_option, which_dag_option
 from kedro_airflow_k8s.cli.output import notice, say
-from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.api import AirflowApi
@@ -19,7 +18,7 @@ from kedro_airflow_k8s.remote.ownership import described, owner_of
 @click.pass_obj
 def pause(invocation: Invocation, dag_name: str | None) -> None:
     """Stop the DAG's schedule. Its unfinished runs start no more tasks."""
-    api, name = invocation.connection.api, _dag_id(invocation, dag_name)
+    api, name = invocation.connection.api, invocation.dag_id(dag_name)
     if api.dag(name) is None:
         raise no_such_dag(api, name)
     api.set_paused(name, True)
@@ -34,7 +33,7 @@ def pause(invocation: Invocation, dag_name: str | None) -> None:
 def unpause(invocation: Invocation, dag_name: str | None) -> None:
     """Start the DAG's schedule, and let its unfinished runs go on."""
     api = invocation.connection.api
-    dag = usable_dag(api, _dag_id(invocation, dag_name))
+    dag = usable_dag(api, invocation.dag_id(dag_name))
     api.set_paused(dag.dag_id, False)
     say(f"Unpaused the DAG '{dag.dag_id}'.")
     say_what_is_due(api, dag, is_paused=False)
@@ -47,7 +46,7 @@ def unpause(invocation: Invocation, dag_name: str | None) -> None:
 @click.pass_obj
 def remove(invocation: Invocation, dag_name: str | None, output: str | None, force: bool) -> None:
     """Pause the DAG and delete its file. Its history in Airflow, and its data, are kept."""
-    name, config = _dag_id(invocation, dag_name), invocation.config
+    name, config = invocation.dag_id(dag_name), invocation.config
     url = f"{(output or config.required('output', '--output')).rstrip('/')}/{name}.py"
     shown = upload.without_login(url)
     if (source := upload.read_file(url)) is None:
@@ -66,10 +65,6 @@ def remove(invocation: Invocation, dag_name: str | None, output: str | None, for
         api.set_paused(name, True)
     upload.delete_file(url)
     say(f"Removed {shown}")
-
-
-def _dag_id(invocation: Invocation, dag_name: str | None) -> str:
-    return dag_id(invocation.compiler.config(invocation.pipeline, flags(dag_name=dag_name)))
 
 
 def _unfinished(api: AirflowApi, name: str) -> list[str]:

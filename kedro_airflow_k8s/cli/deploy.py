@@ -5,30 +5,30 @@ from collections.abc import Sequence
 
 import click
 
-from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.next_run import say_next_run, say_what_is_due
 from kedro_airflow_k8s.cli.options import (
     build_option,
+    cron_option,
     dag_name_option,
     force_option,
     image_option,
     output_option,
+    parse_timeout_option,
     project_options,
     strict_option,
 )
 from kedro_airflow_k8s.cli.output import notice, say, warn
-from kedro_airflow_k8s.cli.redeploying import warn_of_the_deployed_dag
+from kedro_airflow_k8s.cli.redeploying import say_if_the_schedule_changes, warn_of_the_deployed_dag
+from kedro_airflow_k8s.cli.shipments import prune_quietly, shipment_of
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.errors import PluginError, raise_together, some
 from kedro_airflow_k8s.planning.turns import shared_between_runs
-from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT
+from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, SHORT_PARSE_TIMEOUT
 from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
 from kedro_airflow_k8s.remote.parsing import ParseWatch, hash_of
 from kedro_airflow_k8s.remote.queues import ensure_pools, manual_steps
 from kedro_airflow_k8s.remote.upload import read_file, upload_dag, without_login
-
-_SHORT_WAIT = 60.0
 
 
 @click.command("upload-pipeline")
@@ -47,13 +47,11 @@ def upload_pipeline(
     every: bool,
     dag_name: str | None,
     image: str | None,
-    build: bool,
+    build: bool | None,
     force: bool,
     strict: bool,
 ) -> None:
     """Compile the pipeline, and put it in Airflow's DAG folder."""
-    if every and dag_name:
-        raise click.UsageError("Give --all or --dag-name, not both.")
     dags = invocation.compile_many(flags(image, dag_name), strict, build, every)
     folder = _folder_for(dags, output, force)
     _warn_of_rival_schedules(dags)
@@ -63,16 +61,13 @@ def upload_pipeline(
 
 @click.command()
 @output_option
-@click.option("-c", "--cron-expression", help="The schedule, in place of the configured one.")
+@cron_option(help="The schedule for this upload, in place of `cron_expression`.")
 @dag_name_option
 @image_option
 @build_option
 @click.option("--unpause", is_flag=True, help="Unpause the DAG once Airflow has loaded it.")
-@click.option(
-    "--parse-timeout",
-    type=click.FloatRange(min=0),
-    metavar="SECONDS",
-    help="How long to wait for Airflow to load the file. [default: 60; with --unpause, 420]",
+@parse_timeout_option(
+    help="How long Airflow may take to load the file. [default: 60; with --unpause, 420]"
 )
 @force_option
 @strict_option
@@ -84,16 +79,17 @@ def schedule(
     cron_expression: str | None,
     dag_name: str | None,
     image: str | None,
-    build: bool,
+    build: bool | None,
     unpause: bool,
     parse_timeout: float | None,
     force: bool,
     strict: bool,
 ) -> None:
     """Upload the pipeline with a schedule, and say when it runs."""
-    if cron_expression is None and not invocation.config.run_config.schedule_on_assets:
-        # This command asks for the default schedule too, so that its faults are errors.
-        cron_expression = invocation.config.run_config.cron_expression
+    settings = invocation.config.run_config
+    if cron_expression is None and not settings.schedule_on_assets:
+        # This command asks for the default schedule too, so that problems with it are errors.
+        cron_expression = settings.cron_expression
     dag = invocation.compile(flags(image, dag_name, cron_expression), strict, build)
     folder, watch = _folder_for([dag], output, force), None
     try:
@@ -105,7 +101,12 @@ def schedule(
         notice(f"Airflow cannot be asked whether it loads the DAG. {error}")
     _upload(invocation, dag, folder)
     say_next_run(dag.workflow.dag)
-    default = PARSE_TIMEOUT if unpause else _SHORT_WAIT
+    if cron_expression not in (None, settings.cron_expression):
+        notice(
+            "The next upload goes back to the schedule in the settings. To keep this one, set "
+            f'`cron_expression: "{cron_expression}"` there.'
+        )
+    default = PARSE_TIMEOUT if unpause else SHORT_PARSE_TIMEOUT
     timeout = default if parse_timeout is None else parse_timeout
     if (
         not (watch and _follow(invocation, dag, watch, timeout, unpause))
@@ -159,20 +160,21 @@ def _warn_of_rival_schedules(dags: Sequence[Compiled]) -> None:
 
 def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> str:
     """Airflow's DAG folder. Raises, before any upload, if a file in it is something else's."""
-    folder, faults = output or dags[0].config.required("output", "--output"), []
+    folder, refusals = output or dags[0].config.required("output", "--output"), []
     for dag in () if force else dags:
         url = f"{folder.rstrip('/')}/{dag.text.header.file_name}"
         old = read_file(url)
         try:
             refuse_to_replace_another(old, dag.text.source.encode(), url)
         except PluginError as error:
-            faults.append(str(error))
-    raise_together("Nothing was uploaded", faults)
+            refusals.append(str(error))
+    raise_together("Nothing was uploaded", refusals)
     return folder
 
 
 def _upload(invocation: Invocation, dag: Compiled, folder: str) -> None:
     warn_of_the_deployed_dag(dag, folder)
+    say_if_the_schedule_changes(dag, folder)
     if shipment := shipment_of(invocation, dag, folder):
         say(shipment.upload())
         shipment.note_deployed()

@@ -8,6 +8,8 @@ from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import (
     accounts_option,
     build_option,
+    context_option,
+    dag_name_option,
     image_option,
     project_options,
 )
@@ -21,9 +23,10 @@ _INDENT = 26
 
 
 @click.command()
+@dag_name_option
 @image_option
 @build_option
-@click.option("--context", help="The kubeconfig's context. [default: the current one]")
+@context_option
 @accounts_option()
 @click.option(
     "--no-pods", is_flag=True, help="Start no pod, and so skip the checks Image and Stores."
@@ -39,8 +42,9 @@ _INDENT = 26
 @click.pass_obj
 def doctor(
     invocation: Invocation,
+    dag_name: str | None,
     image: str | None,
-    build: bool,
+    build: bool | None,
     context: str | None,
     accounts: list[Account],
     no_pods: bool,
@@ -48,7 +52,7 @@ def doctor(
     strict: bool,
 ) -> None:
     """Check Airflow, the cluster and the image against what the DAG needs."""
-    dag = invocation.compile(flags(image=image), strict, build)
+    dag = invocation.compile(flags(image, dag_name), strict, build)
     accounts = settled(accounts, dag.config.run_config.namespace, context, notice)
     options = Options(context, accounts, not no_pods, timeout)
     counts: Counter[str] = Counter()

@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.options import output_option
+from kedro_airflow_k8s.cli.options import cron_option, output_option
 from kedro_airflow_k8s.cli.output import say
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.errors import PluginError
@@ -37,6 +37,12 @@ from kedro_airflow_k8s.scaffold.survey import survey
     type=click.Choice(list(PLATFORMS), case_sensitive=False),
     help="Where Airflow runs. The settings and the next steps are made to fit.",
 )
+@cron_option(help="The schedule. [default: @daily]")
+@click.option(
+    "--build",
+    is_flag=True,
+    help="Let deploying build and push the image (`build_image`), and add a Dockerfile if none.",
+)
 @click.option("--with-dockerfile", is_flag=True, help="Add a Dockerfile and .dockerignore.")
 @click.option(
     "--with-github-actions",
@@ -59,6 +65,8 @@ def init(
     namespace: str | None,
     storage: str | None,
     platform: str | None,
+    cron_expression: str | None,
+    build: bool,
     with_dockerfile: bool,
     with_github_actions: bool,
     source: str | None,
@@ -68,10 +76,14 @@ def init(
 
     A project that has its settings already keeps them, when only the extra files are asked for.
     """
-    extras = with_dockerfile or with_github_actions
+    extras = build or with_dockerfile or with_github_actions
     if source and not extras:
-        raise click.UsageError("--plugin-source needs --with-dockerfile or --with-github-actions.")
-    choices = Choices(airflow_url, output, image, namespace, storage, platform)
+        raise click.UsageError(
+            "--plugin-source needs --build, --with-dockerfile or --with-github-actions."
+        )
+    choices = Choices(
+        airflow_url, output, image, namespace, storage, platform, cron_expression, build
+    )
     choices.check()
     project = invocation.compiler.project
     found = survey(project)
@@ -88,7 +100,7 @@ def init(
             spark = spark_image(found, every)
             wanted |= files.docker_files(project, found, plugin, invocation.pipeline, stores, spark)
             tag = (image or found.image) if settings in wanted else "IMAGE"
-            steps.append(files.build_command(plugin, tag))
+            steps += [] if build else [files.build_command(plugin, tag)]
         if with_github_actions:
             wanted |= files.workflow_files(project, found, plugin, stores)
     files.write_all(wanted, project.path, force)
@@ -102,7 +114,7 @@ def init(
     if stores:
         where = "here" if project.path / "Dockerfile" in wanted else "here and in the image"
         steps.append(f"# The store needs {' and '.join(stores)}: install that {where}.")
-    steps += [*choices.platform.steps, "kedro airflow-k8s plan", *choices.platform.first_run]
+    steps += choices.platform.next_steps(uploads=bool(airflow_url and output))
     for step in steps:
         if storage and " runs start" in step:
             say("  kedro airflow-k8s code upload")

@@ -54,27 +54,55 @@ class Invocation:
 
         return connect(self.compiler.project, self.config)
 
-    def compile(self, given: "Flags", strict: bool, build: bool = False) -> "Compiled":
-        """Compile the pipeline, and give the plan's warnings. `build` also makes the image."""
+    def dag_id(self, dag_name: str | None) -> str:
+        """The id of the DAG that --dag-name gives, or else the pipeline's."""
+        from kedro_airflow_k8s.compiler import dag_id
+
+        return dag_id(self.compiler.config(self.pipeline, flags(dag_name=dag_name)))
+
+    def compile(self, given: "Flags", strict: bool, build: bool | None = False) -> "Compiled":
+        """Compile the pipeline, and give the plan's warnings. For `build`, see `with_own_image`."""
         return self.compile_many(given, strict, build)[0]
 
     def compile_many(
-        self, given: "Flags", strict: bool, build: bool = False, every: bool = False
+        self, given: "Flags", strict: bool, build: bool | None = False, every: bool = False
     ) -> "list[Compiled]":
         """The same, and with `every` for each registered pipeline."""
         if every and self.pipeline != DEFAULT_PIPELINE:
             raise click.UsageError("Give --all or --pipeline, not both.")
-        compiler = self.compiler
-        dags = compiler.compile_all(given) if every else [compiler.compile(self.pipeline, given)]
+        if every and "run_name" in given:
+            raise click.UsageError("Give --all or --dag-name, not both.")
+        dags = self._compile(given, every)
         warn(list(dict.fromkeys(warning for dag in dags for warning in dag.plan.warnings)), strict)
-        if not build:
-            return dags
-        from kedro_airflow_k8s.scaffold.building import build_image
+        return self.with_own_image(dags, given, build, every)
 
+    def with_own_image(
+        self, dags: "list[Compiled]", given: "Flags", build: bool | None, every: bool = False
+    ) -> "list[Compiled]":
+        """The DAGs with the image that is tagged by its content, if `build` or the settings ask.
+
+        With `build` False that image is only named. With None, the settings decide all.
+        """
         largest = max(dags, key=lambda dag: len(dag.plan.snapshot.graph.nodes))
-        files = compiler.code_files(largest.plan.snapshot.pipeline)
-        built = {**given, **flags(build_image(files, largest.config.run_config, notice))}
-        return compiler.compile_all(built) if every else [compiler.compile(self.pipeline, built)]
+        settings = largest.config.run_config
+        if not (build or (settings.build_image and "image" not in given)):
+            return dags
+        from kedro_airflow_k8s.scaffold.building import ProjectImage
+
+        image = ProjectImage.of(self.compiler.code_files(largest.plan.snapshot.pipeline), settings)
+        if build is not False:
+            image.build(notice)
+        return self._compile({**given, **flags(image.name)}, every)
+
+    def _compile(self, given: "Flags", every: bool) -> "list[Compiled]":
+        compiler = self.compiler
+        return compiler.compile_all(given) if every else [compiler.compile(self.pipeline, given)]
+
+
+def remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    """An option's callback, which puts the value in the Invocation's field of the same name."""
+    if value is not None and (invocation := ctx.find_object(Invocation)):
+        setattr(invocation, str(option.name), value)
 
 
 def flags(

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from kedro_airflow_k8s.cli.cache import check_run_options
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.options import (
     cache_option,
@@ -20,6 +19,7 @@ from kedro_airflow_k8s.cli.options import (
     wait_option,
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say
+from kedro_airflow_k8s.cli.run_checks import check_run_options
 from kedro_airflow_k8s.cli.run_display import conclude
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.contract.names import CHECK_TASK

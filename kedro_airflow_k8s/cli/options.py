@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import click
 from omegaconf import OmegaConf
 
-from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.invocation import remember
 from kedro_airflow_k8s.workflow.accounts import Account
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -18,30 +18,41 @@ def _names(given: Sequence[str]) -> list[str]:
     return [name.strip() for joined in given for name in joined.split(",") if name.strip()]
 
 
-def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
-    if isinstance(value, tuple):
-        value = tuple(_names(value))
-    if invocation := ctx.find_object(Invocation):
-        setattr(invocation, str(option.name), value)
+class WithUnlistedLetter(click.Option):
+    """An option whose short form still works, but is not shown, as it means another elsewhere."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        record = super().get_help_record(ctx)
+        return record and (record[0].partition(", ")[2], record[1])
 
 
 def project_options(command: Command) -> Command:
     """Add the options of commands that read the pipeline. Their values go to the Invocation."""
-    shared: dict[str, Any] = {"callback": _remember, "expose_value": False}
+    remembered = partial(click.option, callback=remember, expose_value=False)
     for option in (
-        click.option(
+        remembered(
             "--with-hooks",
             is_flag=True,
             help="Run the project's hooks, for a catalog or pipeline that is built in one.",
-            **shared,
         ),
-        click.option("--conf-source", help="Kedro's configuration folder or archive.", **shared),
-        click.option(
-            "-t", "--tags", multiple=True, help="Only the nodes with any of these tags.", **shared
+        remembered("--conf-source", help="Kedro's configuration folder or archive."),
+        remembered(
+            "-t",
+            "--tags",
+            multiple=True,
+            callback=lambda ctx, option, given: remember(ctx, option, tuple(_names(given))),
+            help="Only the nodes with any of these tags.",
         ),
     ):
         command = option(command)
     return command
+
+
+def chosen_format(form: str, as_json: bool) -> str:
+    """The value of --format, for which --json is short."""
+    if as_json and form not in ("text", "json"):
+        raise click.UsageError("Give --json or --format, not both.")
+    return "json" if as_json else form
 
 
 def _read_accounts(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[Account]:
@@ -95,7 +106,7 @@ load_versions_option = click.option(
     help="Versions of datasets to load, as in `kedro run`: NAME:VERSION, joined by commas.",
 )
 force_option = click.option(
-    "--force", is_flag=True, help="Replace the DAG file of another pipeline or project."
+    "--force", is_flag=True, help="Replace a file that is not this pipeline's DAG."
 )
 accounts_option = partial(
     click.option,
@@ -109,9 +120,16 @@ accounts_option = partial(
 )
 image_option = click.option("-i", "--image", help="The project's image, in place of `image`.")
 build_option = click.option(
-    "--build",
-    is_flag=True,
-    help="Build and push the image under a tag made from its content, unless that exists.",
+    "--build/--no-build",
+    default=None,
+    help="Build and push the image under a tag made from its content, unless that exists. "
+    "[default: `build_image`]",
+)
+context_option = click.option("--context", help="The kubeconfig's context. [default: current]")
+cron_option = partial(click.option, "-c", "--cron-expression")
+file_option = click.option("-o", "--output", help="A file to write, in place of standard output.")
+parse_timeout_option = partial(
+    click.option, "--parse-timeout", type=click.FloatRange(min=0), metavar="SECONDS"
 )
 strict_option = click.option("--strict", is_flag=True, help="Treat warnings as errors.")
 output_option = click.option("-o", "--output", help="Airflow's DAG folder: a path or fsspec URL.")
@@ -146,5 +164,5 @@ wait_option = click.option(
     flag_value=float("inf"),
     default=0,
     metavar="[MINUTES]",
-    help="Watch the run to its end, or for this long. Anything but success exits with 1.",
+    help="Watch until the end, or for this long. Anything but success exits with 1.",
 )

@@ -3,8 +3,14 @@
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
-from kedro_airflow_k8s.cli.options import params_option, project_options, strict_option
-from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.cli.options import (
+    chosen_format,
+    file_option,
+    params_option,
+    project_options,
+    strict_option,
+)
+from kedro_airflow_k8s.cli.output import json_option, say, warn
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote.upload import read_file, without_login, write_file
@@ -22,7 +28,8 @@ from kedro_airflow_k8s.views.formats import FORMATS
     show_default=True,
     help="Words, data for programs, or a picture.",
 )
-@click.option("-o", "--output", help="A file to write, in place of standard output.")
+@json_option
+@file_option
 @click.option(
     "--diff",
     "against",
@@ -40,6 +47,7 @@ from kedro_airflow_k8s.views.formats import FORMATS
 def plan(
     invocation: Invocation,
     form: str,
+    as_json: bool,
     output: str | None,
     against: str | None,
     image: str | None,
@@ -48,10 +56,10 @@ def plan(
     strict: bool,
 ) -> None:
     """Show the tasks, their nodes, and the data that passes between them."""
-    invocation.params = params
+    invocation.params, form = params, chosen_format(form, as_json)
     if against is not None:
         if form != "text":
-            raise click.UsageError("--diff answers in words. Leave out --format.")
+            raise click.UsageError("--diff answers in words. Leave out --format and --json.")
         text = _differences(invocation.compile(flags(image, dag_name), strict), against)
     elif image or dag_name:
         raise click.UsageError("--image and --dag-name change no plan. Use them with --diff.")

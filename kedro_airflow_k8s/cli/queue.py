@@ -3,6 +3,7 @@
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.options import WithUnlistedLetter
 from kedro_airflow_k8s.cli.output import fields_of, json_option, say, say_json, say_table
 from kedro_airflow_k8s.config.scheduling import queue_name
 from kedro_airflow_k8s.errors import PluginError
@@ -68,7 +69,12 @@ def show(invocation: Invocation, name: str, as_json: bool) -> None:
 @click.argument("name")
 @click.argument("run_id")
 @click.option("-d", "--dag-name", help="The run's DAG, if several have a run of this id.")
-@click.option("-t", "--task", help="Only this task. [default: all of the run's that wait here]")
+@click.option(
+    "-t",
+    "--task",
+    cls=WithUnlistedLetter,
+    help="Only this task. [default: all of the run's that wait here]",
+)
 @json_option
 @click.pass_obj
 def remove(

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.output import warn
+from kedro_airflow_k8s.cli.output import notice, warn
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.contract.header import read_header
 from kedro_airflow_k8s.contract.names import plan_part
@@ -25,6 +25,12 @@ def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
         warn(unchanged_images(old, dag.workflow))
 
 
+def say_if_the_schedule_changes(dag: Compiled, dag_folder: str) -> None:
+    old = _deployed(dag, dag_folder, unless_same_plan=True)
+    if old and old.dag.schedule and (before := _schedule(old)) != (now := _schedule(dag.workflow)):
+        notice(f"The schedule of '{old.dag.dag_id}' changes from {before} to {now}.")
+
+
 def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_folder: str) -> None:
     """Airflow gives a new DAG's tasks to unfinished runs, whose shipped code would not fit them."""
     if not (dag.code and (old := _deployed(dag, dag_folder, unless_same_plan=True))):
@@ -38,6 +44,12 @@ def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_fo
             f"({some(unfinished)}) would get them. Wait for those, end them with `kedro "
             f"airflow-k8s runs cancel`, or run beside them with --dag-name {name}-2."
         )
+
+
+def _schedule(workflow: Workflow) -> str:
+    if not (schedule := workflow.dag.schedule):
+        return "none"
+    return f"'{schedule}'" if isinstance(schedule, str) else f"the assets {some(schedule)}"
 
 
 def _shape(workflow: Workflow) -> object:

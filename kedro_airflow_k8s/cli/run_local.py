@@ -2,13 +2,11 @@
 
 import os
 import shutil
-from dataclasses import replace
-from datetime import datetime, timezone
 
 import click
 
-from kedro_airflow_k8s.cli.cache import check_run_options, own_credentials
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.local_values import values_for_this_run
 from kedro_airflow_k8s.cli.options import (
     cache_option,
     load_versions_option,
@@ -17,11 +15,11 @@ from kedro_airflow_k8s.cli.options import (
     to_outputs_option,
 )
 from kedro_airflow_k8s.cli.output import notice, results, warn
-from kedro_airflow_k8s.config import ConfigError, PluginConfig
-from kedro_airflow_k8s.config.files import MissingSettings
+from kedro_airflow_k8s.cli.own_credentials import own_credentials
+from kedro_airflow_k8s.cli.run_checks import check_run_options
+from kedro_airflow_k8s.config import PluginConfig
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.local.airflow_values import AirflowValues, airflow_values
 from kedro_airflow_k8s.local.last_run import write_last_run
 from kedro_airflow_k8s.local.processes import unwinding_on_signals
 from kedro_airflow_k8s.local.progress import Progress
@@ -33,19 +31,6 @@ from kedro_airflow_k8s.tuner.learning import spark_facts, updated
 from kedro_airflow_k8s.tuner.plans import moved_nodes, node_keys
 from kedro_airflow_k8s.views.tuning import moves_in_words
 from kedro_airflow_k8s.workflow.build import local_workflow
-
-
-def values_for_this_run(invocation: Invocation, params: dict[str, object]) -> AirflowValues:
-    """What Airflow would give a run that is triggered now. The plan is then made for that run."""
-    try:
-        # The settings name the macros, so a copy reads them before the parameters are known.
-        config = replace(invocation).config
-    except (ConfigError, MissingSettings):
-        # A local run needs no settings file, and planning reports the mistakes in one.
-        config = PluginConfig()
-    values = airflow_values(config, params, datetime.now(timezone.utc))
-    invocation.params = values.params
-    return values
 
 
 @click.command("run-local")

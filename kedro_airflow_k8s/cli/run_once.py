@@ -4,7 +4,6 @@ from datetime import date
 
 import click
 
-from kedro_airflow_k8s.cli.code import prune_quietly, shipment_of
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.new_run import NewRun, new_run_options
 from kedro_airflow_k8s.cli.options import (
@@ -13,6 +12,7 @@ from kedro_airflow_k8s.cli.options import (
     force_option,
     image_option,
     output_option,
+    parse_timeout_option,
     project_options,
     strict_option,
 )
@@ -20,6 +20,7 @@ from kedro_airflow_k8s.cli.redeploying import (
     refuse_other_nodes_under_a_run,
     warn_of_the_deployed_dag,
 )
+from kedro_airflow_k8s.cli.shipments import prune_quietly, shipment_of
 from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, DagFile
 
 _ON_DEMAND: dict[str, tuple[str, object]] = {
@@ -42,12 +43,8 @@ _NO_ASSETS: dict[str, tuple[str, object]] = {"assets": ("run-once", "none")}
 @click.option("--drop-schedule", is_flag=True, help="Replace a deployed DAG that has a schedule.")
 @force_option
 @click.option("--emit-assets", is_flag=True, help="Emit asset events, which may start other DAGs.")
-@click.option(
-    "--parse-timeout",
-    type=click.FloatRange(min=0),
-    default=PARSE_TIMEOUT,
-    metavar="SECONDS",
-    help="How long Airflow may take to load the file. [default: 420]",
+@parse_timeout_option(
+    default=PARSE_TIMEOUT, help="How long Airflow may take to load the file. [default: 420]"
 )
 @strict_option
 @project_options
@@ -56,7 +53,7 @@ def run_once(
     invocation: Invocation,
     output: str | None,
     image: str | None,
-    build: bool,
+    build: bool | None,
     dag_name: str | None,
     drop_schedule: bool,
     force: bool,

@@ -8,6 +8,7 @@ import click
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.node_display import NodeWatch
 from kedro_airflow_k8s.cli.options import (
+    WithUnlistedLetter,
     wait_option,
     which_dag_option,
 )
@@ -25,7 +26,6 @@ from kedro_airflow_k8s.cli.runs_report import report
 from kedro_airflow_k8s.cli.runs_retry import retry
 from kedro_airflow_k8s.cli.runs_start import start
 from kedro_airflow_k8s.cli.which_run import job_of
-from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.remote.records import Run
 from kedro_airflow_k8s.remote.runs import RUN_STATES, listed
 from kedro_airflow_k8s.views.picture import printable
@@ -45,14 +45,15 @@ for command in (start, retry, report, fetch, replay_node):
 @runs.command("list")
 @which_dag_option
 @click.option("--all", "every", is_flag=True, help="The runs of every DAG that the plugin made.")
-@click.option("--state", type=click.Choice(RUN_STATES))
+@click.option("--state", type=click.Choice(RUN_STATES), help="Only the runs in this state.")
 @click.option(
     "-n",
     "--limit",
+    cls=WithUnlistedLetter,
     type=click.IntRange(0, 1_000_000),
     default=20,
     show_default=True,
-    help="0 lists all.",
+    help="How many runs to list; 0 lists all.",
 )
 @json_option
 @click.pass_obj
@@ -68,7 +69,7 @@ def list_runs(
     if every and dag_name:
         raise click.UsageError("Give --all or --dag-name, not both.")
     api = invocation.connection.api
-    newest = listed(api, None if every else dag_name or dag_id(invocation.config), state)
+    newest = listed(api, None if every else invocation.dag_id(dag_name), state)
     found = list(islice(newest, limit or None))
     if as_json:
         say_json([run_fields(run, api.run_url(run.dag_id, run.run_id)) for run in found])
@@ -107,7 +108,7 @@ def status(
 @runs.command()
 @click.argument("run_id", required=False)
 @which_dag_option
-@click.option("-t", "--task", help="Only this task's log.")
+@click.option("-t", "--task", cls=WithUnlistedLetter, help="Only this task's log.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run, or the task, ends.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each line.")
 @click.pass_obj

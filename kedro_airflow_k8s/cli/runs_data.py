@@ -16,10 +16,14 @@ from rich.markup import escape
 from rich.progress import DownloadColumn, Progress
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.options import params_option, project_options, which_dag_option
+from kedro_airflow_k8s.cli.options import (
+    context_option,
+    params_option,
+    project_options,
+    which_dag_option,
+)
 from kedro_airflow_k8s.cli.output import notice, say
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
-from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import PluginError, raise_together, some, suggest
 from kedro_airflow_k8s.local.replay import edited_parameters, load_inputs, replay
@@ -32,13 +36,9 @@ from kedro_airflow_k8s.remote.run_data import RunData, reporting, start_of
 from kedro_airflow_k8s.remote.run_files import Advance
 from kedro_airflow_k8s.runtime.task_files import result_name
 
-context_option = click.option(
-    "--context", help="The kubeconfig's context, to reach a volume. [default: the current one]"
-)
-
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[RUN] [DATASET]...")
+@click.argument("names", nargs=-1, metavar="[RUN_ID] [DATASET]...")
 @click.option(
     "-o",
     "--output",
@@ -58,19 +58,19 @@ def fetch(
     context: str | None,
 ) -> None:
     """Copy the local files that a run wrote. By default, all of the newest successful run's."""
-    dag = dag_name or dag_id(invocation.config)
+    dag = invocation.dag_id(dag_name)
     is_run = bool(names and invocation.connection.api.run(dag, names[0]))
     job = job_of(invocation, dag, names[0] if is_run else None, "success")
     with _data_of(invocation, job, context) as data:
         wanted = _results(data, [base_name(name) for name in names[is_run:]], is_run)
         notice(f"From the run '{job.job_id}':")
-        faults = []
+        missing = []
         for name, use in wanted.items():
             files = data.result(name, use, lambda path: output / result_name(path))
-            faults += [] if files else [str(gone(name, data))]
+            missing += [] if files else [str(gone(name, data))]
             for file in files:
                 say(str(file))
-    raise_together("Some results cannot be fetched", faults)
+    raise_together("Some results cannot be fetched", missing)
 
 
 @click.command("replay")
@@ -134,7 +134,7 @@ def _results(data: RunData, names: list[str], is_named: bool) -> dict[str, Datas
         if outputs[name].place == "memory":
             raise PluginError(f"'{name}' is only in memory. To keep it, add it to the catalog.")
         if name not in local:
-            raise PluginError(f"'{name}' is no local file. {elsewhere}")
+            raise PluginError(f"'{name}' is not a local file. {elsewhere}")
     if not local:
         raise PluginError(f"The run '{run.run_id}' wrote no local files. {elsewhere}")
     return {name: local[name] for name in names or local}

@@ -5,8 +5,13 @@ import json
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
-from kedro_airflow_k8s.cli.options import project_options, which_dag_option
-from kedro_airflow_k8s.cli.output import columns, notice, say
+from kedro_airflow_k8s.cli.options import (
+    chosen_format,
+    file_option,
+    project_options,
+    which_dag_option,
+)
+from kedro_airflow_k8s.cli.output import columns, json_option, notice, say
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.local.last_run import read_last_run
@@ -28,7 +33,8 @@ from kedro_airflow_k8s.views.report import COLUMNS, VIZ_FILE, Report
     show_default=True,
     help=f"`html` is one offline page. `viz` writes {VIZ_FILE} for Kedro-Viz.",
 )
-@click.option("-o", "--output", help="A file to write, in place of standard output.")
+@json_option
+@file_option
 @which_dag_option
 @project_options
 @click.pass_obj
@@ -37,10 +43,12 @@ def report(
     run_id: str | None,
     local: bool,
     form: str,
+    as_json: bool,
     output: str | None,
     dag_name: str | None,
 ) -> None:
     """Show each node's time, CPU, peak memory and data. By default, the newest run's."""
+    form = chosen_format(form, as_json)
     if local and (run_id or dag_name):
         raise click.UsageError("--local takes no run and no --dag-name.")
     found = _local(invocation) if local else _remote(invocation, dag_name, run_id)

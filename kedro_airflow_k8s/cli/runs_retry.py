@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import click
 
-from kedro_airflow_k8s.cli.code import current_shipment
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.node_display import NodeWatch
 from kedro_airflow_k8s.cli.options import (
+    context_option,
     project_options,
     unpause_option,
     wait_option,
@@ -16,11 +16,11 @@ from kedro_airflow_k8s.cli.options import (
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say, warn
 from kedro_airflow_k8s.cli.run_display import conclude
-from kedro_airflow_k8s.cli.runs_data import context_option
+from kedro_airflow_k8s.cli.shipments import current_shipment
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
 from kedro_airflow_k8s.contract.names import CONF_CODE, code_part
 from kedro_airflow_k8s.errors import PluginError, some
-from kedro_airflow_k8s.remote.deployment import usable_dag
+from kedro_airflow_k8s.remote.deployment import await_upload, usable_dag
 from kedro_airflow_k8s.remote.going_back import edited_nodes, go_back_to
 from kedro_airflow_k8s.remote.job import JobStatus, PipelineJob
 from kedro_airflow_k8s.remote.parsing import hash_of
@@ -56,6 +56,7 @@ def retry(
     job = job_of(invocation, dag_name, run_id)
     api, status = invocation.connection.api, job.status()
     require_failed(status.run)
+    await_upload(api, job.dag_id, invocation.config.output, notice)
     if from_node:
         project, settings = invocation.compiler.project, invocation.config.run_config
         record, graph = whole_record(invocation, status), api.task_graph(job.dag_id)

@@ -47,7 +47,8 @@ def start(
     compiled = None
     try:
         # Without this run's parameters, as the deployed DAG was.
-        compiled = invocation.compiler.compile(invocation.pipeline, given)
+        plain = invocation.compiler.compile(invocation.pipeline, given)
+        [compiled] = invocation.with_own_image([plain], given, build=False)
     except PluginError as error:
         if seconds is not None:
             raise

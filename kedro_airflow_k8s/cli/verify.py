@@ -6,9 +6,9 @@ import sys
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.cli.local_values import values_for_this_run
 from kedro_airflow_k8s.cli.options import params_option, project_options
 from kedro_airflow_k8s.cli.output import say, warn
-from kedro_airflow_k8s.cli.run_local import values_for_this_run
 from kedro_airflow_k8s.local.processes import unwinding_on_signals
 from kedro_airflow_k8s.verify.sides import Request
 from kedro_airflow_k8s.verify.verdict import verify_plan

@@ -4,7 +4,6 @@ from functools import partial
 
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.output import notice
-from kedro_airflow_k8s.compiler import dag_id
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.remote.job import JobStatus, PipelineJob
@@ -16,7 +15,7 @@ def job_of(
     invocation: Invocation, dag_name: str | None, run_id: str | None, state: str | None = None
 ) -> PipelineJob:
     """The named run, or else the newest that is in this state."""
-    connection, dag = invocation.connection, dag_name or dag_id(invocation.config)
+    connection, dag = invocation.connection, invocation.dag_id(dag_name)
     if run_id is None:
         if not (newest := PipelineJob.list(dag, state=state, limit=1, connection=connection)):
             which = (

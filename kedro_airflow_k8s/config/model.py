@@ -129,6 +129,8 @@ class RunConfig(Section):
     """The project's image, which must have this plugin installed. `--image` overrides it."""
     image_check: Literal["warn", "fail"] = "warn"
     """Whether a task warns or fails when the image's code is not the code that was compiled."""
+    build_image: bool = False
+    """Tag `image` by its content, and build and push it on deploying. `--image` turns this off."""
     code: Code = Field(default_factory=Code)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     """When the image is pulled."""

@@ -11,8 +11,8 @@ from kedro_airflow_k8s.contract.names import GENERATOR_TAG
 from kedro_airflow_k8s.remote.records import (
     Connection,
     Dag,
+    DagImportError,
     Fields,
-    ImportFault,
     Pool,
     Run,
     TaskGraph,
@@ -101,10 +101,10 @@ class AirflowApi:
         with ignoring(403, 404, 409):
             self.http.call("PUT", _path("parseDagFile", dag.file_token), to="parse a DAG file")
 
-    def import_faults(self) -> list[ImportFault]:
+    def import_errors(self) -> list[DagImportError]:
         with ignoring(403):
             pages = self.http.pages("/importErrors", "import_errors", to="list import errors")
-            return list(map(ImportFault.read, pages))
+            return list(map(DagImportError.read, pages))
         return []
 
     def task_graph(self, dag_id: str) -> TaskGraph:

@@ -35,24 +35,24 @@ class TokenCommand:
                 timeout=self.timeout,
             )
         except subprocess.TimeoutExpired:
-            fault = f"did not end within {self.timeout:g} s (`access.timeout`)"
+            problem = f"did not end within {self.timeout:g} s (`access.timeout`)"
         except (OSError, TypeError, ValueError) as error:
-            fault = f"cannot be started ({getattr(error, 'strerror', 'it is not text')})"
+            problem = f"cannot be started ({getattr(error, 'strerror', 'it is not text')})"
         else:
             token = done.stdout.decode(errors="replace").strip()
             if is_line and done.returncode == 127:
-                fault = "names a program that is not installed"
+                problem = "names a program that is not installed"
             elif done.returncode:
-                fault = f"exited with {done.returncode}"
+                problem = f"exited with {done.returncode}"
             elif not token:
-                fault = "printed nothing"
+                problem = "printed nothing"
             elif not TOKEN_PATTERN.fullmatch(token):
-                fault = "printed more than one word"
+                problem = "printed more than one word"
             else:
                 return token
         # Raised out here, so that the traceback of --debug does not quote the command either.
         raise PluginError(
-            f"`token_command` {fault}. Run it yourself to see why: it must ask no questions, and "
+            f"`token_command` {problem}. Run it yourself to see why: it must ask no questions, and "
             "print only the token."
         )
 

@@ -12,7 +12,7 @@ from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.api import AirflowApi
 from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
-from kedro_airflow_k8s.remote.parsing import ParseWatch, broken, fault_of, hash_of
+from kedro_airflow_k8s.remote.parsing import ParseWatch, broken, hash_of, import_error_of
 from kedro_airflow_k8s.remote.queues import ensure_pools
 from kedro_airflow_k8s.remote.records import Dag, Fields
 from kedro_airflow_k8s.remote.shipping import Shipment
@@ -20,6 +20,8 @@ from kedro_airflow_k8s.remote.transport import Report
 
 PARSE_TIMEOUT = 420.0
 """Seconds to wait. Airflow looks for new files every 300 s, and keeps a version for 30 s."""
+SHORT_PARSE_TIMEOUT = 60.0
+"""For a command that can go on without the new version."""
 
 
 @dataclass(frozen=True)
@@ -120,12 +122,30 @@ def await_version(
         )
 
 
+def await_upload(api: AirflowApi, dag_id: str, folder: str | None, report: Report) -> None:
+    """Give Airflow time to load the DAG's file in `folder`, if it has not loaded that version."""
+    header = None
+    with suppress(PluginError):
+        header = (
+            _header_of(upload.read_file(f"{folder.rstrip('/')}/{dag_id}.py")) if folder else None
+        )
+    if not header:
+        return
+    wanted, (before, refusal) = header.hash, api.dag_if_allowed(dag_id)
+    if refusal or (before and hash_of(before) == wanted):
+        return
+    report(f"Waiting for Airflow to load the latest upload of '{dag_id}'.")
+    watch = ParseWatch(api, dag_id, before, folder)
+    if not watch.wait(lambda dag: hash_of(dag) == wanted, SHORT_PARSE_TIMEOUT, report):
+        report(f"Airflow has not loaded it within {SHORT_PARSE_TIMEOUT:g} s: {watch.reason()}")
+
+
 def usable_dag(api: AirflowApi, dag_id: str) -> Dag:
     dag = api.dag(dag_id)
     if dag and dag.usable:
         return dag
-    if fault := fault_of(api, PurePosixPath(dag.file).name if dag else f"{dag_id}.py"):
-        raise broken(fault)
+    if error := import_error_of(api, PurePosixPath(dag.file).name if dag else f"{dag_id}.py"):
+        raise broken(error)
     raise no_such_dag(api, dag_id)
 
 

@@ -31,3 +31,12 @@ def refuse_to_replace_another(old: bytes | None, new: bytes, url: str) -> None:
             "this one an id of its own, with --dag-name or `run_name: NAME-{env}-{pipeline}`, "
             "or replace that with --force (in Python, force=True)."
         )
+
+
+def refuse_to_replace_other_code(old: bytes | None, url: str) -> None:
+    """Any compiled DAG can be compiled again, but a file that someone wrote would be lost."""
+    if old and not (owner_of(old) or GENERATOR_TAG.encode() in old):
+        raise PluginError(
+            f"{without_login(url)} is not a DAG that this plugin compiled, and is left as it is. "
+            "Choose another --output or --dag-name, or replace it with --force."
+        )

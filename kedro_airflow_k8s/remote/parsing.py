@@ -9,7 +9,7 @@ from kedro_airflow_k8s.contract.names import GENERATOR_TAG, HASH_HEADING
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.remote import upload
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring
-from kedro_airflow_k8s.remote.records import Dag, ImportFault
+from kedro_airflow_k8s.remote.records import Dag, DagImportError
 from kedro_airflow_k8s.remote.transport import Report, poll
 
 _AIRFLOW_2_CACHE_SECONDS = 10
@@ -23,12 +23,12 @@ def hash_of(dag: Dag) -> str | None:
     return match[1] if match else None
 
 
-def fault_of(api: AirflowApi, file_name: str) -> ImportFault | None:
-    return next((f for f in api.import_faults() if PurePosixPath(f.file).name == file_name), None)
+def import_error_of(api: AirflowApi, file_name: str) -> DagImportError | None:
+    return next((f for f in api.import_errors() if PurePosixPath(f.file).name == file_name), None)
 
 
-def broken(fault: ImportFault) -> PluginError:
-    return PluginError(f"Airflow cannot import {fault.file}: {fault.cause}")
+def broken(error: DagImportError) -> PluginError:
+    return PluginError(f"Airflow cannot import {error.file}: {error.cause}")
 
 
 def _neighbours(api: AirflowApi, folder: str) -> list[Dag]:
@@ -71,8 +71,8 @@ class ParseWatch:
         self._neighbours = _neighbours(api, folder) if folder and not before else []
         self._forbidden = False
         self._file_name = f"{dag_id}.py"
-        self._old_fault = fault_of(api, self._file_name)
-        self._sightings = {self._old_fault.seen_at} if self._old_fault else set()
+        self._old_error = import_error_of(api, self._file_name)
+        self._sightings = {self._old_error.seen_at} if self._old_error else set()
         self._next_prompt, self._pause = 0.0, _FIRST_PAUSE
 
     def wait(self, is_wanted: Callable[[Dag], bool], timeout: float, report: Report) -> Dag | None:
@@ -95,8 +95,8 @@ class ParseWatch:
             if self._is_upload
             else "the DAG was compiled with these settings and options, and deployed"
         )
-        if fault := fault_of(self._api, self._file_name):
-            return f"it cannot import {fault.file}: {fault.cause}"
+        if error := import_error_of(self._api, self._file_name):
+            return f"it cannot import {error.file}: {error.cause}"
         if self._forbidden:
             return (
                 f"it has no DAG '{self._dag_id}' that this login may read. Check that {check}, "
@@ -120,8 +120,8 @@ class ParseWatch:
         parsed_before = self._before.parsed_at if self._before else None
         if dag and dag.parsed_at != parsed_before and dag.usable and is_wanted(dag):
             return dag
-        if (fault := fault_of(self._api, self._file_name)) and self._is_new(fault):
-            raise broken(fault)
+        if (error := import_error_of(self._api, self._file_name)) and self._is_new(error):
+            raise broken(error)
         if time.monotonic() >= self._next_prompt:
             for known in [dag] if dag else self._neighbours:
                 self._api.request_parse(known)
@@ -129,10 +129,10 @@ class ParseWatch:
             self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)
         return None
 
-    def _is_new(self, fault: ImportFault) -> bool:
-        if self._old_fault is None or fault.trace != self._old_fault.trace:
+    def _is_new(self, error: DagImportError) -> bool:
+        if self._old_error is None or error.trace != self._old_error.trace:
             return True
         # The first repeat of an old error may come from a parse that began before the upload.
-        self._sightings.add(fault.seen_at)
-        # With no upload, the mended file may arrive at any time.
+        self._sightings.add(error.seen_at)
+        # With no upload, the fixed file may arrive at any time.
         return self._is_upload and len(self._sightings) > 2

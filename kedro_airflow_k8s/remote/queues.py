@@ -136,7 +136,7 @@ def remove_waiting(
 
 
 def _compare(pool: Pool, slots: int, report: Report) -> None:
-    remedy = f"`kedro airflow-k8s queue resize {pool.name} {slots}` mends that."
+    remedy = f"`kedro airflow-k8s queue resize {pool.name} {slots}` fixes that."
     if pool.slots != slots:
         report(
             f"The queue '{pool.name}' has size {pool.slots} in Airflow, but {slots} in the "

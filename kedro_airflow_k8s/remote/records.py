@@ -187,7 +187,7 @@ class Pool(_Record):
 
 
 @dataclass(frozen=True)
-class ImportFault(_Record):
+class DagImportError(_Record):
     file: Annotated[str, _from("filename")] = ""
     seen_at: Annotated[datetime | None, _from("timestamp")] = None
     trace: Annotated[str, _from("stack_trace")] = ""

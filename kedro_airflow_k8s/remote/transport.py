@@ -20,7 +20,7 @@ from kedro_airflow_k8s.remote.records import Fields
 
 T = TypeVar("T")
 Report = Callable[[str], None]
-"""Takes a sentence that the user should see, but that is no fault."""
+"""Takes a sentence that the user should see, but that is not an error."""
 
 LONGEST_OUTAGE = 600.0
 _FIRST_PAUSE = 0.5

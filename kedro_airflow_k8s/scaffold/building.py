@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from kedro_airflow_k8s.files.inspection import file_checksum
 from kedro_airflow_k8s.project.code import CodeFiles, is_a_dag
 from kedro_airflow_k8s.project.image import is_in_project
 from kedro_airflow_k8s.project.packing import reading_code
+from kedro_airflow_k8s.project.reader import Project
 
 BUILDER_VARIABLE = "KEDRO_AIRFLOW_K8S_BUILDER"
 _BUILDERS = ("docker", "podman", "buildah")
@@ -33,39 +35,54 @@ _DEPENDENCY_FILES |= {"pyproject.toml", "setup.cfg", "setup.py"}
 _PLUGIN_PARTS = ("setup.cfg", "kedro_airflow_k8s", "templates")
 
 
-def build_image(code: CodeFiles, settings: RunConfig, report: Callable[[str], None]) -> str:
-    """Make sure that the image of the project as it is now exists, and return its name."""
-    folder, pushes = code.project.path, settings.image_pull_policy != "Never"
-    repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", settings.required("image", "--image"), count=1)
-    if pushes and "/" not in repository:
-        raise PluginError(
-            f"--build pushes the image, and '{repository}' names no registry. Set `image` to a "
-            "name such as ghcr.io/team/project, or `image_pull_policy: Never` for a cluster that "
-            "shares this machine's images."
-        )
-    if not (folder / "Dockerfile").is_file():
-        raise PluginError("--build needs a Dockerfile. Add one with `init --with-dockerfile`.")
-    builder = _builder()
-    with reading_code():
-        recipe = (folder / "Dockerfile").read_text("utf-8-sig")
-        options = _options(recipe)
-        files = _what_counts(code, recipe, settings.code.ship) | _other_contexts(options, folder)
-        content = {name: file_checksum(file) for name, file in files.items()}
-    image = f"{repository}:{digest(content, 16)}"
-    if _exists(builder, image, pushes, folder):
-        report(f"The image {image} is up to date.")
-        return image
-    if not (pushes and _exists(builder, image, False, folder)):
-        report(f"Building {image} with {builder}.")
-        commit = ["--build-arg", f"{COMMIT_VARIABLE}={code.project.commit}"]
-        # Unlike the others, buildah keeps no layers unless it is asked to.
-        layers = ["--layers"] if builder == "buildah" else []
-        command = [builder, "build", *layers, *options, *commit, "-t", image, "."]
-        _run(command, folder, "Mend the Dockerfile or the requirements")
-    if pushes:
-        _run([builder, "push", image], folder, f"Check `image`, and log in with `{builder} login`")
-        report(f"Pushed {image}.")
-    return image
+@dataclass(frozen=True)
+class ProjectImage:
+    """The image of the project as it is now, which may not exist yet."""
+
+    name: str
+    project: Project
+    options: list[str]
+    pushes: bool
+
+    @classmethod
+    def of(cls, code: CodeFiles, settings: RunConfig) -> "ProjectImage":
+        folder, pushes = code.project.path, settings.image_pull_policy != "Never"
+        given = settings.required("image", "--image")
+        repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", given, count=1)
+        asker = "`build_image`" if settings.build_image else "--build"
+        if pushes and "/" not in repository:
+            raise PluginError(
+                f"{asker} pushes the image, and '{repository}' names no registry. Set `image` to "
+                "a name such as ghcr.io/team/project, or `image_pull_policy: Never` for a cluster "
+                "that shares this machine's images."
+            )
+        if not (folder / "Dockerfile").is_file():
+            raise PluginError(f"{asker} needs a Dockerfile. Add one with `init --with-dockerfile`.")
+        with reading_code():
+            recipe = (folder / "Dockerfile").read_text("utf-8-sig")
+            options = _options(recipe)
+            files = _what_counts(code, recipe, settings.code.ship)
+            files |= _other_contexts(options, folder)
+            content = {name: file_checksum(file) for name, file in files.items()}
+        return cls(f"{repository}:{digest(content, 16)}", code.project, options, pushes)
+
+    def build(self, report: Callable[[str], None]) -> None:
+        """Build and push the image, as far as that has not been done."""
+        builder, image, folder = _builder(), self.name, self.project.path
+        if _exists(builder, image, self.pushes, folder):
+            report(f"The image {image} is up to date.")
+            return
+        if not (self.pushes and _exists(builder, image, False, folder)):
+            report(f"Building {image} with {builder}.")
+            commit = ["--build-arg", f"{COMMIT_VARIABLE}={self.project.commit}"]
+            # Unlike the others, buildah keeps no layers unless it is asked to.
+            layers = ["--layers"] if builder == "buildah" else []
+            command = [builder, "build", *layers, *self.options, *commit, "-t", image, "."]
+            _run(command, folder, "Fix the Dockerfile or the requirements")
+        if self.pushes:
+            remedy = f"Check `image`, and log in with `{builder} login`"
+            _run([builder, "push", image], folder, remedy)
+            report(f"Pushed {image}.")
 
 
 def _builder() -> str:
@@ -75,7 +92,7 @@ def _builder() -> str:
     if found := next(filter(shutil.which, [chosen] if chosen else _BUILDERS), None):
         return found
     wanted = chosen or "docker, podman or buildah"
-    raise PluginError(f"--build needs {wanted} on the PATH. Install it, or build in another way.")
+    raise PluginError(f"A build needs {wanted} on the PATH. Install it, or pass --no-build.")
 
 
 def _options(recipe: str) -> list[str]:
@@ -85,7 +102,7 @@ def _options(recipe: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise PluginError(f"Dockerfile: mend the line `# Build with:` ({error}).") from None
+        raise PluginError(f"Dockerfile: fix the line `# Build with:` ({error}).") from None
 
 
 def _what_counts(code: CodeFiles, recipe: str, ships: bool) -> dict[str, Path]:

@@ -19,6 +19,8 @@ class Choices:
     namespace: str | None = None
     storage: str | None = None
     platform_name: str | None = None
+    cron: str | None = None
+    build: bool = False
 
     @property
     def platform(self) -> Platform:

@@ -53,6 +53,8 @@ def settings_files(
         image=choices.image or survey.image,
         namespace=choices.namespace or choices.platform.namespace,
         storage=choices.storage,
+        cron=choices.cron,
+        build=choices.build,
         has_dockerfile=(project.path / "Dockerfile").exists() and not with_dockerfile,
         platform=choices.platform,
         platform_name=choices.platform_name,
@@ -67,7 +69,7 @@ def settings_files(
         raise PluginError(
             "AIRFLOW_URL must be a URL such as https://airflow.example, with no login."
             if key == "host"
-            else f"--{key}: {cause}."
+            else f"--{str(key).replace('_', '-')}: {cause}."
         ) from None
     path = settings_path(project)
     files = {path: text, path.with_name(SCHEMA_FILE): schema_text()}

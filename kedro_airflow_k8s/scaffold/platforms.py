@@ -23,7 +23,12 @@ class Platform:
     token_command: str | None = None
     steps: tuple[str, ...] = ()
     """What to do before the first run. A line that starts with # is no command."""
-    first_run: tuple[str, ...] = (f"{_CLI} doctor", f"{_CLI} compile")
+    first_run: tuple[str, ...] = ()
+
+    def next_steps(self, uploads: bool) -> list[str]:
+        """All steps to a first run. With `uploads`, Airflow's URL and DAG folder are known."""
+        usual = _BY_UPLOAD if uploads else (f"{_CLI} doctor", f"{_CLI} compile")
+        return [*self.steps, f"{_CLI} plan", f"{_CLI} verify", *(self.first_run or usual)]
 
 
 def _rbac(*accounts: str) -> str:
@@ -42,7 +47,11 @@ _BY_GIT = (
     "# Bring dags/ to Airflow, by git or in its image, and then:",
     f"{_CLI} runs start --wait-for-dag",
 )
-_BY_UPLOAD = (f"{_CLI} doctor", f"{_CLI} run-once --wait-for-completion")
+_BY_UPLOAD = (
+    f"{_CLI} doctor",
+    f"{_CLI} run-once --wait-for-completion",
+    f"{_CLI} schedule --unpause",
+)
 
 PLATFORMS = {
     "helm": Platform(

@@ -90,7 +90,7 @@ def test_each_fault_is_found_and_passes_once_it_is_mended(cluster, make_project,
     assert not cluster.names("pods") and cluster.names("pvc") == {"models"}
 
 
-def test_each_fault_of_an_image_is_told_apart(cluster, make_project, examine, tmp_path):
+def test_each_import_error_of_an_image_is_told_apart(cluster, make_project, examine, tmp_path):
     (tmp_path / "empty").mkdir()
     broken = make_project("import not_installed")
     images = {

@@ -6,7 +6,7 @@ import pytest
 
 from kedro_airflow_k8s.contract.header import Header
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.remote.deployment import DagFile, await_version
+from kedro_airflow_k8s.remote.deployment import DagFile, await_upload, await_version
 from kedro_airflow_k8s.remote.job import AirflowConnection, PipelineJob
 from tests.remote.scripted import Scripted
 from tests.remote.test_client import DAG, HAS_DAG, RUN, TRIGGER
@@ -63,6 +63,28 @@ def test_a_wait_for_a_dag_from_git_outlasts_the_import_error_of_the_version_befo
         api = AirflowConnection(server.url).api
         with pytest.raises(PluginError, match=r"within 60 s.*cannot import /dags/d\.py: Boom"):
             await_version(api, "d", bool, 60, print)
+
+
+@pytest.mark.parametrize(
+    ("served", "said"),
+    [
+        (["new"], []),
+        (["old", "old", "new"], ["Waiting for Airflow"]),
+        (["old"], ["Waiting for Airflow", "Airflow has not loaded it within 60 s"]),
+    ],
+)
+def test_a_retry_or_backfill_waits_a_while_for_the_latest_upload(served, said, tmp_path):
+    (tmp_path / "d.py").write_text(Header("d", "__default__", "new", False, {}).comment())
+    parsed = {"old": "2026-01-01T00:00:00Z", "new": "2026-01-02T00:00:00Z"}
+    versions = [
+        (200, DAG | {"last_parsed_time": parsed[each], "doc_md": f"Content hash: `{each}`"})
+        for each in served
+    ]
+    routes = {"GET /api/v2/dags/d": versions, "GET /api/v2/dags/d/details": list(versions)}
+    heard = []
+    with Scripted(NO_FAULTS | routes) as server:
+        await_upload(AirflowConnection(server.url).api, "d", str(tmp_path), heard.append)
+    assert all(map(str.startswith, heard, said)) and len(heard) == len(said), heard
 
 
 def test_a_login_that_has_only_some_dags_can_run_a_new_one(tmp_path):

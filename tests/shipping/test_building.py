@@ -7,6 +7,7 @@ import pytest
 
 from tests.shipping.deployed import SOURCE
 from tests.support.processes import ROOT, free_port, run, started, wait_until
+from tests.support.project import CONFIG
 
 RECIPE = """\
     # Build with: docker build --label team=data -t IMAGE .
@@ -78,10 +79,34 @@ def test_an_image_is_built_and_pushed_only_when_what_it_depends_on_has_changed(
     built = run("buildah", "inspect", "--type", "image", images[-1], env=laptop).stdout
     assert "KEDRO_CONFIG_COMMIT_ID=abc1234" in built and '"team": "data"' in built
 
+    project.configure(build_image=True)
+    assert "Pushed" in shipping.cli("upload-pipeline", "-o", "dags", env=laptop).output
+    assert "is up to date" in shipping.cli("plan", "--diff", "dags", env=laptop).output
+    deployed = project.read("dags/tiny.py")
+
     project.write("Dockerfile", "FROM scratch\nCOPY missing /")
     failed = shipping.cli("upload-pipeline", "-o", "dags", "--build", env=laptop, check=False)
     assert failed.status == 1 and "so nothing was deployed" in failed.output
-    assert images[-1] in project.read("dags/tiny.py")
+    assert project.read("dags/tiny.py") == deployed
+
+
+def test_with_the_setting_every_command_names_the_image_by_its_content(commands, project):
+    (project.path / CONFIG).unlink()
+    commands(project, "init", "--build", "-i", "registry.invalid/tiny", "-o", "dags")
+
+    def image_after(*arguments):
+        commands(project, *arguments, env={"PATH": ""})
+        return project.read("dags/tiny.py").split('image="')[1].partition('"')[0]
+
+    first = image_after("compile")
+    assert first.startswith("registry.invalid/tiny:")
+    assert image_after("upload-pipeline", "--no-build") == first
+    assert "is up to date" in commands(project, "compile", "--check", env={"PATH": ""}).output
+    project.write(SOURCE, project.read(SOURCE) + "# edited\n")
+    assert image_after("compile") != first
+    assert image_after("upload-pipeline", "-i", "own:2") == "own:2"
+    refused = commands(project, "upload-pipeline", env={"PATH": ""}, check=False)
+    assert refused.status == 1 and "needs docker, podman or buildah" in refused.output
 
 
 @pytest.mark.parametrize(
