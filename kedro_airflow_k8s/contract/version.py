@@ -2,5 +2,5 @@
 
 import sys
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 PYTHON = "{}.{}".format(*sys.version_info)
