@@ -251,7 +251,7 @@ class Volume(Section):
 
     def path_in_pod(self, path: str) -> str:
         """The absolute path in a pod, for a path that may be relative to the project."""
-        return posixpath.join(posixpath.dirname(self.mount_path), path)
+        return posixpath.normpath(posixpath.join(posixpath.dirname(self.mount_path), path))
 
 
 class PodTemplate(Section):

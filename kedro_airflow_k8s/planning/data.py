@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import PVC_XCOM, base_name
+from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.planning.mounts import lasting_mount
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
 from kedro_airflow_k8s.planning.shared_files import overlaps
-
-# The kinds of volume that go with their pod.
-PER_POD = {"emptyDir", "ephemeral"}
 
 
 def find_crossings(tasks: Sequence[Task], datasets: Mapping[str, DatasetSpec]) -> list[Crossing]:
@@ -33,18 +32,17 @@ def in_kubernetes(task: Task, settings: RunConfig) -> bool:
     return task.kind == "default" or settings.spark.runs_in != "outside"
 
 
+def own_mount(path: str | None, task: Task, settings: RunConfig) -> Manifest | None:
+    """The mount of the profile's own lasting volume that holds the path, if one does."""
+    if not (path and in_kubernetes(task, settings)):
+        return None
+    return lasting_mount(path, task.group.placement, settings)
+
+
 def mounted_elsewhere(dataset: DatasetSpec, task: Task, settings: RunConfig) -> str | None:
     """The name of the profile's own lasting volume that holds the file, if one does."""
-    if not (dataset.path and in_kubernetes(task, settings)):
-        return None
-    profile = settings.profiles[task.group.placement.profile]
-    fleeting = {volume.get("name") for volume in profile.volumes if volume.keys() & PER_POD}
-    path = settings.volume.path_in_pod(dataset.path) + "/"
-    for mount in profile.volume_mounts:
-        folder = str(mount.get("mountPath")).rstrip("/") + "/"
-        if path.startswith(folder) and mount.get("name") not in fleeting:
-            return str(mount.get("name"))
-    return None
+    mount = own_mount(dataset.path, task, settings)
+    return str(mount["name"]) if mount else None
 
 
 def outlives_the_run(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
@@ -62,13 +60,12 @@ def on_a_volume(file: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) 
 
 def folders_that_spark_writes(task: Task, plan: Plan, settings: RunConfig) -> list[str]:
     """Where the volumes are mounted that hold the task's local Spark outputs."""
-    mounts = settings.profiles[task.group.placement.profile].volume_mounts
     folders = set()
     for file in (d for d in map(plan.datasets.__getitem__, task.outputs) if d.spark and d.local):
-        if volume := mounted_elsewhere(file, task, settings):
-            folders.add(next(str(m["mountPath"]) for m in mounts if m.get("name") == volume))
+        if mount := own_mount(file.path, task, settings):
+            folders.add(str(mount["mountPath"]))
         else:
-            # Only SparkDatasetV2 follows the link that data/ is in shipped code.
+            # In shipped code data/ is a link, and only SparkDatasetV2 follows it.
             folders.add(settings.volume.mount_path if file.type.endswith("V2") else "data")
     return sorted(folders)
 
@@ -135,7 +132,7 @@ def link_target(plan: Plan, settings: RunConfig) -> str | None:
 
 
 def _can_link(task: Task, settings: RunConfig) -> bool:
-    """Whether the task has the project's image, and nothing else has a part in its `data/`."""
+    """Whether the task has the project's image, and nothing else may mount at its `data/`."""
     placement = task.group.placement
     profile = settings.profiles[placement.profile]
     mounts = [str(each.get("mountPath")) for each in profile.volume_mounts]

@@ -1,4 +1,4 @@
-"""Checks that every task can reach its data, and that no result is lost without a word."""
+"""Checks that every task can reach its data, and that no result is lost without a warning."""
 
 from collections.abc import Iterator
 
@@ -11,8 +11,10 @@ from kedro_airflow_k8s.planning.data import (
     mounted_elsewhere,
     on_a_volume,
     outlives_the_run,
+    own_mount,
     results,
 )
+from kedro_airflow_k8s.planning.mounts import is_under
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
 from kedro_airflow_k8s.planning.shared_files import overlaps
 from kedro_airflow_k8s.planning.transfers import can_travel
@@ -101,8 +103,7 @@ def check_shared_files(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 def check_store(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     path = (settings.storage.url or "").removeprefix("file://")
     if path.startswith("/"):
-        store = DatasetSpec("storage.url", "folder", "local", path)
-        blind = [task.id for task in plan.tasks if not mounted_elsewhere(store, task, settings)]
+        blind = [task.id for task in plan.tasks if not own_mount(path, task, settings)]
         if blind:
             yield Finding(
                 f"`storage.url` is a local path, and no profile mounts a volume there for "
@@ -135,9 +136,9 @@ def check_savepoints(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 
 def _lasts(folder: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
     shared = settings.volume.existing_claim and task.id in plan.volume.mounts
-    if shared and f"{folder}/".startswith(f"{settings.volume.mount_path}/"):
+    if shared and is_under(folder, settings.volume.mount_path):
         return True
-    return mounted_elsewhere(DatasetSpec("", "", "local", folder), task, settings) is not None
+    return own_mount(folder, task, settings) is not None
 
 
 def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:

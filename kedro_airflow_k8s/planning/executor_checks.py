@@ -1,18 +1,23 @@
 """Checks that Spark's executors, which have pods of their own, see the files that Spark uses."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE
-from kedro_airflow_k8s.config.templates import outline
-from kedro_airflow_k8s.contract.pods import Manifest, lay_over
+from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.kedro_api.path_patterns import may_meet
-from kedro_airflow_k8s.planning.data import PER_POD, results
+from kedro_airflow_k8s.planning.data import results
+from kedro_airflow_k8s.planning.mounts import (
+    container_mounts,
+    is_per_pod,
+    is_under,
+    pod_volumes,
+    template_outline,
+)
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.runtime.spark_sessions import is_local_master
 
@@ -61,7 +66,7 @@ def check_executors(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 
 
 def _changing_files(task: Task, plan: Plan, written: set[str]) -> Iterator[DatasetSpec]:
-    """The local files that executors open, but for those that every pod has from its image."""
+    """The local files that executors open, except those that every pod has from its image."""
     outputs = task.outputs
     for dataset in map(plan.datasets.__getitem__, (*task.inputs, *outputs)):
         if not dataset.spark:
@@ -78,24 +83,20 @@ def _is_a_path(file: DatasetSpec) -> bool:
 
 def _reach(file: DatasetSpec, mounts: Mapping[str, Reach], settings: RunConfig) -> Reach:
     path = settings.volume.path_in_pod(file.path or "")
-    above = [each for each in mounts if f"{posixpath.normpath(path)}/".startswith(f"{each}/")]
+    above = [each for each in mounts if is_under(path, each)]
     return mounts[max(above, key=len)] if above else "one pod"
 
 
 def _mounts(task: Task, plan: Plan, settings: RunConfig) -> dict[str, Reach]:
     """The folders at which both the driver and its executors mount a volume, with no final /."""
-    profile = settings.profiles[task.group.placement.profile]
-    template = settings.kubernetes_pod_templates.get(task.group.placement.template)
-    sketch = outline(template.template) if template and template.template else {}
-    own = {"volumes": profile.volumes, "containers": [{"volumeMounts": profile.volume_mounts}]}
-    pod = lay_over(sketch or {}, lay_over({"spec": own}, profile.unchecked_pod_fields))
-    volumes = {each.get("name"): each for each in _entries(pod["spec"], "volumes")}
-    mounts: dict[str, Reach] = {"": "unknown"} if sketch is None else {}
+    placement = task.group.placement
+    volumes, template = pod_volumes(placement, settings), template_outline(placement, settings)
+    mounts: dict[str, Reach] = {"": "unknown"} if template is None else {}
     if task.id in plan.volume.mounts:
         mounts[settings.volume.mount_path.rstrip("/")] = "all pods"
-    for mount in _entries(pod["spec"]["containers"][0], "volumeMounts"):
+    for mount in container_mounts(placement, settings):
         folder = str(mount.get("mountPath"))
-        reach = _reach_of_volume(volumes.get(mount.get("name"), {}))
+        reach = _reach_of_volume(volumes.get(str(mount.get("name")), {}))
         if UNKNOWN_VALUE in folder:
             mounts[""] = "unknown"
         mounts[folder.rstrip("/")] = reach
@@ -113,17 +114,10 @@ def _mounts(task: Task, plan: Plan, settings: RunConfig) -> dict[str, Reach]:
     return mounts
 
 
-def _entries(parent: Manifest, key: str) -> list[Manifest]:
-    """The items of a list, of which a template's expression may stand for any part."""
-    items = parent.get(key)
-    return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
-
-
 def _reach_of_volume(volume: Manifest) -> Reach:
     if not volume or "hostPath" in volume:
         return "unknown"
-    # Kubernetes takes a volume with no source for an emptyDir.
-    return "one pod" if volume.keys() & PER_POD or volume.keys() == {"name"} else "all pods"
+    return "one pod" if is_per_pod(volume) else "all pods"
 
 
 def _unseen(task: Task, files: list[DatasetSpec], settings: RunConfig) -> str:

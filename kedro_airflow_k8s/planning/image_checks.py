@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.errors import some
-from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
-from kedro_airflow_k8s.planning.data import in_kubernetes, mounted_elsewhere
+from kedro_airflow_k8s.planning.data import in_kubernetes, own_mount
+from kedro_airflow_k8s.planning.mounts import is_under
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.project.snapshot import MissingInput
 
@@ -85,10 +85,9 @@ def _cause_and_remedy(missing: MissingInput, paths: list[str]) -> str:
 def _is_mounted(path: str, task: Task, settings: RunConfig) -> bool:
     """Whether a profile's volume or a Secret holds the path, or a pod template's volume may."""
     template = settings.kubernetes_pod_templates.get(task.group.placement.template)
-    in_pod = settings.volume.path_in_pod(path)
     folders = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
     return in_kubernetes(task, settings) and bool(
-        mounted_elsewhere(DatasetSpec("", "", "local", path), task, settings)
-        or any(f"{in_pod}/".startswith(f"{folder}".rstrip("/") + "/") for folder in folders)
+        own_mount(path, task, settings)
+        or is_under(settings.volume.path_in_pod(path), *filter(None, folders))
         or (template and "volumeMounts" in (template.template or ""))
     )

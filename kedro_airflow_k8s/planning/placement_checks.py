@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.pods import Profile
-from kedro_airflow_k8s.config.templates import outline
 from kedro_airflow_k8s.contract.names import DEFAULT_PROFILE
 from kedro_airflow_k8s.errors import some, suggest, unknown_words
-from kedro_airflow_k8s.planning.classify import placement
+from kedro_airflow_k8s.planning.classify import Placement, placement
+from kedro_airflow_k8s.planning.mounts import pod_volumes, template_outline
 from kedro_airflow_k8s.planning.plan import Finding, Plan
 from kedro_airflow_k8s.project.snapshot import Graph
 
@@ -34,7 +33,7 @@ def unknown_tags(graph: Graph, profiles: Collection[str], templates: Collection[
 
 
 def check_one_node(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
-    """Check that one cluster node suits all pods that share a ReadWriteOnce claim."""
+    """Check that one cluster node suits all pods that share a ReadWriteOnce PVC."""
     if not settings.volume.one_node:
         return
     users = {t.group.placement.profile: t.id for t in plan.tasks if t.id in plan.volume.mounts}
@@ -54,7 +53,7 @@ def check_one_node(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 
 
 def sharing_a_node(plan: Plan, settings: RunConfig) -> frozenset[str]:
-    """The tasks that a ReadWriteOnce claim may tie to a node on which another task is running."""
+    """The tasks that a ReadWriteOnce PVC may tie to a cluster node that another task is using."""
     mounts = plan.volume.mounts
     if not (settings.volume.one_node and mounts):
         return frozenset()
@@ -88,9 +87,8 @@ def _required_labels(profile: Profile) -> Iterator[tuple[str, set[str]]]:
 
 def check_mounts(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     """Check that a pod's parts, which come from a profile, a template and the secrets, fit."""
-    for profile_name, template_name in sorted({task.group.placement for task in plan.tasks}):
-        profile, template = settings.profiles[profile_name], _template_spec(settings, template_name)
-        where = f"run_config.resources.{profile_name}"
+    for place in sorted({task.group.placement for task in plan.tasks}):
+        profile, where = settings.profiles[place.profile], f"run_config.resources.{place.profile}"
         secrets = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
         for what, values in (
             ("mount path", [*secrets, *(mount["mountPath"] for mount in profile.volume_mounts)]),
@@ -98,9 +96,9 @@ def check_mounts(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         ):
             for value in (value for value, count in Counter(values).items() if count > 1):
                 yield Finding(f"{where}: the {what} '{value}' is used twice. Change one.", True)
-        if template is None:
+        if _a_run_may_add_volumes(place, settings):
             continue
-        known = {volume["name"] for volume in (*profile.volumes, *template.get("volumes", []))}
+        known = set(pod_volumes(place, settings))
         for name, remedy in unknown_words((m["name"] for m in profile.volume_mounts), known):
             yield Finding(
                 f"{where}.volume_mounts: '{name}' names no volume. Add it to `volumes`, or "
@@ -109,14 +107,12 @@ def check_mounts(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
             )
 
 
-def _template_spec(settings: RunConfig, name: str) -> dict[str, Any] | None:
-    """The pod template's `spec`, or None if its volumes are only known in a run."""
-    template = settings.kubernetes_pod_templates.get(name)
-    if not (template and template.template):
-        return {}
-    if "{%" in template.template or (pod := outline(template.template)) is None:
-        return None
+def _a_run_may_add_volumes(place: Placement, settings: RunConfig) -> bool:
+    """Whether the pod template's Jinja decides which volumes it has."""
+    template = settings.kubernetes_pod_templates.get(place.template)
+    pod = template_outline(place, settings)
+    if pod is None or (template and "{%" in (template.template or "")):
+        return True
     spec = pod.get("spec") or {}
     volumes = spec.get("volumes", []) if isinstance(spec, dict) else None
-    plain = isinstance(volumes, list) and all(isinstance(each, dict) for each in volumes)
-    return spec if plain else None
+    return not (isinstance(volumes, list) and all(isinstance(each, dict) for each in volumes))

@@ -3,7 +3,6 @@
 The pipeline shows no edge between them, but their tasks must still see one disk.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -12,6 +11,7 @@ from pathlib import PurePosixPath
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import some
+from kedro_airflow_k8s.kedro_api.path_patterns import fixed_part
 from kedro_airflow_k8s.planning.bindings import Use
 from kedro_airflow_k8s.planning.plan import Finding, Plan
 
@@ -22,9 +22,8 @@ def overlaps(plan: Plan) -> Iterator[tuple[Use, Use]]:
     for task in plan.tasks:
         for names, is_output in ((task.outputs, True), (task.inputs, False)):
             for dataset in (plan.datasets[name] for name in names if plan.datasets[name].local):
-                fixed_part = re.sub(r"/[^/]*[*?].*", "", dataset.path or "")
                 writes = is_output or dataset.changed_by_readers
-                uses[fixed_part].append(Use(task.id, dataset, writes))
+                uses[fixed_part(dataset.path or "")].append(Use(task.id, dataset, writes))
     for path, own in uses.items():
         above = [use for folder in _folders_above(path) for use in uses.get(folder, ())]
         for first, second in ((own, own), (own, above), (above, own)):

@@ -5,6 +5,8 @@ from tests.support.graphs import plan_of, step
 
 PAIR = [step("write", "", "x"), step("read", "x", "")]
 URL = {"url": "s3://bucket/runs"}
+NFS = {"name": "nfs", "persistentVolumeClaim": {"claimName": "nfs"}}
+SCRATCH = {"name": "tmp", "emptyDir": {}}
 
 
 def csv(path, **more):
@@ -54,6 +56,44 @@ def test_a_file_on_a_profiles_own_volume_can_cross(path, mount):
     }
     plan = plan_of(PAIR, {"x": csv(path)}, profile_defaults=profile)
     assert (plan.volume.mounts, plan.warnings) == (set(), ())
+
+
+def mounting(volumes, **mounts):
+    return {
+        "volumes": volumes,
+        "volume_mounts": [{"name": name, "mountPath": path} for name, path in mounts.items()],
+    }
+
+
+def with_template(text):
+    return {"kubernetes_pod_templates": {"__default__": {"template": text}}}
+
+
+@pytest.mark.parametrize(
+    ("path", "profile", "settings"),
+    [
+        ("/mnt/x", mounting([{"name": "tmp", "emptyDir": None}], tmp="/mnt"), {}),
+        ("/mnt/tmp/x", mounting([NFS, SCRATCH], nfs="/mnt", tmp="/mnt/tmp"), {}),
+        ("../x", mounting([NFS], nfs="/home/kedro"), {}),
+        ("/mnt/x", mounting([], tmp="/mnt"), with_template("spec: {volumes: [{name: tmp}]}")),
+    ],
+)
+def test_a_file_that_is_lost_with_its_pod_cannot_cross(path, profile, settings):
+    with pytest.raises(PluginError, match="'x' cannot get from the task 'write' to 'read'"):
+        plan_of(PAIR, {"x": csv(path)}, profile_defaults=profile, **settings)
+
+
+def test_a_mount_may_name_a_volume_of_a_kind_that_the_plugin_does_not_know():
+    newer = {"spec": {"volumes": [{"name": "lake", "newKind": {"id": "a"}}]}}
+    profile = mounting([], lake="/mnt") | {"unchecked_pod_fields": newer}
+    assert plan_of(PAIR, {"x": csv("/mnt/x")}, profile_defaults=profile).warnings == ()
+
+
+@pytest.mark.parametrize("pattern", ["data/in/*.csv", "data/in/{a,b}.csv", "data/in/[ab].csv"])
+def test_the_reader_of_a_pattern_shares_the_volume_with_the_writer_of_a_match(pattern):
+    nodes = [step("write", "", "a flag"), step("read", "flag all", "")]
+    catalog = {"a": csv("data/in/a.csv"), "all": csv(pattern), "flag": csv("s3://b/flag")}
+    assert plan_of(nodes, catalog, storage=URL).volume.mounts == {"write", "read"}
 
 
 def test_a_store_on_the_pods_own_disk_is_warned_of():

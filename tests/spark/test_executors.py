@@ -104,6 +104,13 @@ def test_a_volume_of_ones_own_counts_only_if_all_pods_share_it(mounted):
                 warnings_of(WRITE, {"x": spark(path)}, **mounted(source, folder))
 
 
+@pytest.mark.parametrize("key", ["volumes", "containers"])
+def test_a_template_may_leave_an_item_of_a_list_to_the_run(key):
+    template = f"spec:\n  {key}:\n    - {{{{ var.json.item | tojson }}}}\n"
+    settings = {"kubernetes_pod_templates": {"__default__": {"template": template}}}
+    assert warnings_of(WRITE, {"x": spark("data/x")}, **settings) == ()
+
+
 @pytest.mark.parametrize("mounted", [in_profile, in_template])
 def test_a_cluster_nodes_folder_is_warned_of_until_it_is_declared_shared(mounted):
     settings = mounted({"hostPath": {"path": "/srv"}})
