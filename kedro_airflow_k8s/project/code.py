@@ -21,10 +21,10 @@ from kedro_airflow_k8s.files.code import (
 from kedro_airflow_k8s.files.image import ImageFiles
 from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
+from kedro_airflow_k8s.project.git import ignored_by_git
 from kedro_airflow_k8s.project.image import (
     PRIVATE_ENV,
     credentials_patterns,
-    ignored_by_git,
     image_of,
     is_in_project,
     pattern_of,
@@ -48,7 +48,7 @@ Names = list[str]
 
 
 class CodeFiles:
-    """The part of the image's file list that is code. Its lists may still hold credentials."""
+    """The image's files that are code. The lists of names may still include credentials."""
 
     def __init__(self, project: Project, graph: Graph) -> None:
         self.project = project
@@ -79,7 +79,7 @@ class CodeFiles:
 
     @property
     def shipped(self) -> Names:
-        """Also the list's other files, except data, results and what tools leave behind.
+        """`essential`, and the image's other files except data, results and tools' output.
 
         A file that git ignores goes in only if the code or a dataset may mean it.
         """
@@ -93,7 +93,7 @@ class CodeFiles:
 
     @property
     def only_in_the_image(self) -> Names:
-        """The list's data, private settings and credentials, which are never shipped."""
+        """The image's data, private settings and credentials, which are never shipped."""
         others = filter(self.image.holds, self._in(self._tops))
         kept_back = (name for name in others if self.is_private(name) or self.is_secret(name))
         return sorted({*self.in_the_image(DATA_FOLDER), *kept_back})
@@ -154,7 +154,7 @@ class CodeFiles:
         # With the package at the top of the project, its neighbours are data/, conf/ and the like.
         entries = [] if source == "." else (self.project.path / source).iterdir()
         roots = [f"{source}/{e.name}" for e in entries if e.name != "tests" and not is_litter(e)]
-        return self._in_the_list({root: self._at(root) for root in sorted(roots) or [package]})
+        return self._allowed({root: self._at(root) for root in sorted(roots) or [package]})
 
     @cached_property
     def _configuration(self) -> dict[str, Names]:
@@ -162,7 +162,7 @@ class CodeFiles:
         envs = sorted({self.project.base_env, self.project.env}) if self.conf else []
         folders = {env: f"{self.conf}/{env}".removeprefix("./") for env in envs}
         private = folders.pop(PRIVATE_ENV, None)
-        found = self._in_the_list({folder: self._at(folder) for folder in folders.values()})
+        found = self._allowed({folder: self._at(folder) for folder in folders.values()})
         if private and (own := list(filter(self.image.allows, self._at(private)))):
             found[private] = own
         return found
@@ -188,13 +188,13 @@ class CodeFiles:
         """The files outside those folders that a dataset names, and code that their text names."""
         mentioned = filter(self._without_results.allows, self._in(self._mentioned))
         paths = filter(is_in_project, (str(file.path) for file in self._named))
-        named = self._in_the_list({p: [p] for p in paths if (self.project.path / p).is_file()})
+        named = self._allowed({p: [p] for p in paths if (self.project.path / p).is_file()})
         named |= {name: [name] for name in mentioned if name.endswith(_CODE_SUFFIXES)}
         return {name: named[name] for name in sorted(named.keys() - self._known)}
 
     @cached_property
     def _rules(self) -> ImageFiles:
-        """The list's rules. If the image has no source, without those that leave all of it out."""
+        """The image's rules, less any that leave out all of the source."""
         files = (name for names in self._source.values() for name in names)
         has_source = any(map(self.image.allows, files))
         return self.image if has_source else self.image.letting_in(self._source)
@@ -212,7 +212,7 @@ class CodeFiles:
         return [e.name for e in entries if e.name not in _NOT_CODE and not is_litter(e)]
 
     def _in(self, paths: Iterable[str]) -> Iterator[str]:
-        """The list's files at these paths, without compiled DAGs and the files beside them."""
+        """The image's files at these paths, without compiled DAGs and the files beside them."""
         for path in filter(self._rules.may_hold, paths):
             if not (place := self.project.path / path).is_dir():
                 yield from [path] if self._holds(path) and not is_a_dag(place) else []
@@ -228,7 +228,7 @@ class CodeFiles:
         top = self.project.path
         return [file.relative_to(top).as_posix() for file in files_at(top / path)]
 
-    def _in_the_list(self, part: dict[str, Names]) -> dict[str, Names]:
+    def _allowed(self, part: dict[str, Names]) -> dict[str, Names]:
         kept = {root: list(filter(self.image.allows, names)) for root, names in part.items()}
         if any(kept.values()):
             return kept

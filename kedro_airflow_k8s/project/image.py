@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,13 +12,15 @@ from kedro_airflow_k8s.contract.names import DATA_FOLDER, DEFAULT_PIPELINE, base
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.image import KEY_FILES, ImageFiles, as_pattern, ignore_file
 from kedro_airflow_k8s.files.templates import load_templates
-from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
+from kedro_airflow_k8s.kedro_api.dataset_paths import PLACEHOLDER
+from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.project.configuration import inert_catalog, other_configuration
+from kedro_airflow_k8s.project.git import git_ignores
 from kedro_airflow_k8s.project.reader import Project
 
 PRIVATE_ENV = "local"
 
-_OPEN_PART = re.compile(rf"({UNKNOWN}[^>]*>|\{{[^}}/]*\}}|\[[^]/]*\]|\?|(?<!\*)\*(?!\*))+")
+_OPEN_PART = re.compile(rf"({PLACEHOLDER.pattern}|\{{[^}}/]*\}}|\[[^]/]*\]|\?|(?<!\*)\*(?!\*))+")
 
 
 def image_of(project: Project, inputs: Iterable[DatasetSpec] | None = None) -> ImageFiles:
@@ -137,7 +138,7 @@ def exists(path: Path) -> bool:
 
 
 def relative_folder(project: Project, folder: str) -> str | None:
-    """The folder as a path from the project's, or None if it is no folder in there."""
+    """The folder as a path from the project's, or None if it is not a folder in the project."""
     path = Path(folder).resolve()
     is_inside = path.is_dir() and path.is_relative_to(project.path)
     return path.relative_to(project.path).as_posix() if is_inside else None
@@ -167,23 +168,5 @@ def files_under(project: Project, folder: str) -> Iterator[str]:
 def _private_envs(project: Project, conf: str) -> Iterator[str]:
     """The folders of one person's settings: conf/local, and a default one that git ignores."""
     for env in sorted({PRIVATE_ENV, project.default_env} - {project.base_env}):
-        if env == PRIVATE_ENV or _git_ignores(project, f"{conf}/{env}/parameters.yml"):
+        if env == PRIVATE_ENV or git_ignores(project.path, f"{conf}/{env}/parameters.yml"):
             yield f"{conf}/{env}"
-
-
-def _git_ignores(project: Project, path: str) -> bool:
-    command = ["git", "-C", str(project.path), "check-ignore", "--quiet", "--", path]
-    with suppress(OSError):
-        return subprocess.run(command, stderr=subprocess.DEVNULL, check=False).returncode == 0
-    return False
-
-
-def ignored_by_git(folder: Path, *git_options: str) -> list[str]:
-    """The files and folders that git ignores, and that another checkout therefore lacks."""
-    command = ["git", *git_options, "ls-files", "-oiz", "--exclude-standard", "--directory"]
-    with suppress(OSError):
-        listing = subprocess.run(command, cwd=folder, capture_output=True, check=False).stdout
-        paths = [os.fsdecode(path).rstrip("/") for path in listing.split(b"\0") if path]
-        # A repository further up may ignore the whole project.
-        return [] if {".", "pyproject.toml"}.intersection(paths) else paths
-    return []

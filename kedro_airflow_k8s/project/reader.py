@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
@@ -36,6 +35,7 @@ from kedro_airflow_k8s.project.configuration import (
     read_section,
     with_credential_names,
 )
+from kedro_airflow_k8s.project.git import short_commit
 from kedro_airflow_k8s.project.graph import read_graph
 from kedro_airflow_k8s.project.hooks import seeding_places, starts_spark
 from kedro_airflow_k8s.project.registry import (
@@ -252,7 +252,7 @@ class Project:
             return read_section(self._configuration.loader, "mlflow", *patterns) or None
 
     def _spark_conf(self, graph: Graph) -> dict[str, object]:
-        """spark.yml, if the pipeline uses Spark. It only silences checks, so it may be faulty."""
+        """spark.yml, if the pipeline uses Spark. It only silences checks, so errors are ignored."""
         in_datasets = any(each.spark or each.spark_service for each in graph.datasets.values())
         if in_datasets or any(node.spark_annotation for node in graph.nodes):
             with suppress(Exception):
@@ -268,13 +268,7 @@ class Project:
 
     @cached_property
     def commit(self) -> str:
-        if given := os.environ.get(COMMIT_VARIABLE):
-            return given
-        try:
-            command = ["git", "-C", str(self.path), "rev-parse", "HEAD"]
-            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True)[:7]
-        except (OSError, subprocess.CalledProcessError):
-            return "unknown"
+        return os.environ.get(COMMIT_VARIABLE) or short_commit(self.path)
 
     def _reading(self, what: str) -> AbstractContextManager[None]:
         return explaining(self.path, f"{what} cannot be read", "`kedro run` can read it too")

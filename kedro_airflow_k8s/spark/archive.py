@@ -14,7 +14,8 @@ from kedro_airflow_k8s.files.archive import archive_hash, pack
 from kedro_airflow_k8s.files.code import files_at
 from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.project.code import CodeFiles
-from kedro_airflow_k8s.project.image import PRIVATE_ENV, ignored_by_git
+from kedro_airflow_k8s.project.git import ignored_by_git
+from kedro_airflow_k8s.project.image import PRIVATE_ENV
 from kedro_airflow_k8s.project.lock import Lock
 from kedro_airflow_k8s.project.packing import packable_files, reading_code
 from kedro_airflow_k8s.project.reader import Project
@@ -42,7 +43,7 @@ class Installation:
 
 
 def pack_installation(project: Project, graph: Graph, lock: Lock, with_code: bool) -> Installation:
-    """Shipped code is left out, since each job fetches its run's."""
+    """Pack the archive. Shipped code is left out, since each job fetches that of its run."""
     with reading_code():
         code = CodeFiles(project, graph)
         sources = packable_files(code, code.essential) if with_code else {}
