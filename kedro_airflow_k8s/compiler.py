@@ -25,7 +25,7 @@ from kedro_airflow_k8s.project.image_credentials import credentials_not_in_image
 from kedro_airflow_k8s.project.missing_inputs import missing_inputs
 from kedro_airflow_k8s.project.packing import ShippedCode, reading_code, ship
 from kedro_airflow_k8s.project.reader import Project
-from kedro_airflow_k8s.project.snapshot import ImageFaults
+from kedro_airflow_k8s.project.snapshot import ImageProblems
 from kedro_airflow_k8s.spark import backend_of
 from kedro_airflow_k8s.tuner.plans import tuned
 from kedro_airflow_k8s.workflow.build import build_workflow
@@ -79,13 +79,13 @@ class Compiler:
             shipped = (
                 ship(CodeFiles(project, snapshot.graph), ()).files if settings.code.ship else None
             )
-            faults = ImageFaults(
+            problems = ImageProblems(
                 missing_configuration(project, snapshot, packed, shipped),
                 tuple(missing_inputs(project, snapshot.graph, shipped)),
                 tuple(secrets_in_image(project)),
                 credentials_not_in_image(project, snapshot.graph),
             )
-            snapshot = replace(snapshot, image=faults)
+            snapshot = replace(snapshot, image=problems)
         if settings.volume.disabled or (on_cluster and self.project.has_run_parameters):
             entries = self.project.entries_without_defaults(snapshot.graph)
             snapshot = replace(snapshot, entries_without_defaults=entries)

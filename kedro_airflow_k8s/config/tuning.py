@@ -104,9 +104,9 @@ def read_tuning(source: ConfSource) -> Tuning:
         file = _File.model_validate_json(content)
     except ValidationError as error:
         first = error.errors()[0]
-        fault = ": ".join(filter(None, [dotted(first["loc"]), first["msg"]]))
+        cause = ": ".join(filter(None, [dotted(first["loc"]), first["msg"]]))
         raise PluginError(
-            f"{shown} is damaged ({fault}). Restore it from version control, or {remedy}."
+            f"{shown} is damaged ({cause}). Restore it from version control, or {remedy}."
         ) from None
     nodes: dict[NodeKey, NodeFacts] = {}
     for entry in file.nodes:
@@ -130,6 +130,6 @@ def tuning_text(tuning: Tuning) -> str:
 
 
 def _entry(key: NodeKey, facts: NodeFacts) -> dict[str, object]:
-    """The keys that say something."""
+    """A node's entry in the file, without the keys that have their default."""
     given = {"spark": facts.spark} | facts.usage._asdict() | {"env": facts.env or None}
     return key._asdict() | {k: v for k, v in given.items() if v != Usage._field_defaults.get(k)}

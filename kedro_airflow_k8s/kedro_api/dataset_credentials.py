@@ -37,7 +37,7 @@ def resolve_or_mark(call: ResolverCall) -> object:
 
 
 def unset_variable(entry: object) -> str | None:
-    """The variable for whose lack `resolve_or_mark` has left a mark in this entry."""
+    """The unset environment variable that `resolve_or_mark` has marked in this entry."""
     found = re.search(_UNSET.format("(.+?)"), repr(entry))
     return found[1] if found else None
 

@@ -66,8 +66,8 @@ def _read_metadata(name: str, layers: Sequence[Layer]) -> Declared:
     return Declared(stored_in, path, settings.get("cache_key"))
 
 
-def _metadata_error(name: str, fault: str) -> PluginError:
-    return PluginError(f"In the catalog entry '{name}', `metadata.{_KEY}` {fault}")
+def _metadata_error(name: str, problem: str) -> PluginError:
+    return PluginError(f"In the catalog entry '{name}', `metadata.{_KEY}` {problem}")
 
 
 def describe_in_catalog(catalog: DataCatalog, name: str, project: Path) -> DatasetSpec:
@@ -206,12 +206,12 @@ def _overruled(spec: DatasetSpec, declared: Declared, project: Path) -> DatasetS
         place = "shared"
     elif declared.stored_in == "local" and place not in ("data", "local"):
         if path:
-            fault = "has `stored_in: local`, but the path is a URL. Give a local `path`, or use"
-            raise _metadata_error(spec.name, f"{fault} `stored_in: shared`.")
+            problem = "has `stored_in: local`, but the path is a URL. Give a local `path`, or use"
+            raise _metadata_error(spec.name, f"{problem} `stored_in: shared`.")
         if not declared.path:
-            fault = "has `stored_in: local`, but the entry shows no path. Add the file or folder"
+            problem = "has `stored_in: local`, but the entry shows no path. Add the file or folder"
             raise _metadata_error(
-                spec.name, f"{fault} that it uses, as in `path: data/06_models/x`."
+                spec.name, f"{problem} that it uses, as in `path: data/06_models/x`."
             )
     return replace(spec, place=place, path=path, connection=None, memory_class=False)
 

@@ -107,7 +107,7 @@ class Costs:
     def load(
         self, nodes: Iterable[NodeSpec], placement: Placement, spark_nodes: Collection[str]
     ) -> Load:
-        """The load of a task that runs these nodes. A node that was not measured counts as none."""
+        """The load of a task that runs these nodes. An unmeasured node adds nothing."""
         room = self._rooms[placement.profile]
         spark = refuses_spark = False
         seconds, peak, spark_peak, outside, added = 0.0, 0, 0, 0, 0

@@ -208,7 +208,7 @@ def _single_may_beat(best: _Layout, auto: Partition) -> bool:
 def _joined_if_allowed(
     single: Partition, auto: Partition, start: _Layout, costs: Costs
 ) -> dict[int, Load]:
-    """The loads of the tasks of `single`. None of them if it joins tasks that have an obstacle."""
+    """The loads of the tasks of `single`. Empty if it joins tasks that have an obstacle."""
     loads = {}
     apart = {g: load.keeps_apart for (g,), load in zip(start.groups, start.loads, strict=True)}
     for group, members in single.graph.members.items():

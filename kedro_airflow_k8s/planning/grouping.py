@@ -48,8 +48,9 @@ def group_nodes(
     inference: Inference | None = None,
     costs: Costs | None = None,
 ) -> list[Group]:
-    """With `name_last`, a fused group is named after its last node as well as its first.
+    """Group the nodes by a mode. Each group comes after its parents.
 
+    With `name_last`, a fused group is named after its last node as well as its first.
     With `costs`, the groups of `auto` are fused further.
     """
     grouped = partial(_grouped, graph, spark_in_pod, inference or Inference())

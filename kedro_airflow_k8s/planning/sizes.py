@@ -1,4 +1,4 @@
-"""Works out a task's memory from the measured peaks, and what of that the user has left open."""
+"""Works out a task's memory from the measured peaks, where the user has not set it."""
 
 import re
 from functools import cache
@@ -36,7 +36,7 @@ class Need(NamedTuple):
 
 
 def need_of(group: Group, snapshot: Snapshot, costs: Costs) -> Need | None:
-    """None if a node was not measured, unless a kill shows that the task needs more anyway."""
+    """The task's memory. None if a node was not measured, unless one ran out of memory."""
     usages = [snapshot.usage.get(node.name, Usage()) for node in group.nodes]
     killed_at = max(usage.killed_at_mib for usage in usages)
     if not (killed_at or all(usage.peak_mib for usage in usages)):

@@ -42,7 +42,7 @@ def still_true(graph: Graph, seen: Seen) -> Seen:
 def spark_paths(graph: Graph, seen: Seen) -> dict[str, tuple[str, str]]:
     """The nodes on an in-memory path from Spark to Spark, each with the path's ends in words.
 
-    A value that an annotation or a run shows to be something else is no part of a path.
+    A value that an annotation or a run shows to be something else is not part of a path.
     """
     frames = {name for node in graph.nodes for name in annotated_as_spark(node)}
     others = {name for node in graph.nodes for name in node.not_spark}

@@ -203,10 +203,10 @@ def _logins(lines: list[str]) -> Iterator[str]:
 def _warnings(
     missing: set[str], unmet: list[Requirement], packages: dict[str, Package]
 ) -> Iterator[str]:
-    faults = [f"{_name(e)}{e.specifier} (it has {packages[_name(e)].version})" for e in unmet]
-    if missing or faults:
+    wrong = [f"{_name(e)}{e.specifier} (it has {packages[_name(e)].version})" for e in unmet]
+    if missing or wrong:
         yield (
-            f"This environment lacks the project's requirements {some([*missing, *faults])}, so "
+            f"This environment lacks the project's requirements {some([*missing, *wrong])}, so "
             "each Spark cluster chooses versions anew, which may differ from the image's. "
             "Install them, or list those that tasks do not need under `code.ignore_requirements`."
         )

@@ -34,7 +34,7 @@ class ShippedCode:
     """The project's files, by path."""
     description: Description
     kept_back: list[str]
-    """Files of the list that only look like secrets, and that tasks take from the image."""
+    """Files that are not shipped because they look like secrets. Tasks use the image's copy."""
 
     @cached_property
     def content(self) -> bytes:

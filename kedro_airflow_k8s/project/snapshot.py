@@ -85,7 +85,7 @@ class MissingConfiguration:
 
 
 @dataclass(frozen=True)
-class ImageFaults:
+class ImageProblems:
     """How the project's image will differ from what it should hold."""
 
     configuration: MissingConfiguration | None = None
@@ -134,7 +134,7 @@ class Snapshot:
     """KEDRO_ENV, which the project's code may have read when it was imported."""
     outer_conf_source: str | None = None
     """The configuration's folder, if it is on this machine but outside the project."""
-    image: ImageFaults = ImageFaults()
+    image: ImageProblems = ImageProblems()
     seen: Seen = field(default_factory=dict)
     """From the tuning file, as are the next two."""
     usage: Mapping[str, Usage] = field(default_factory=dict)

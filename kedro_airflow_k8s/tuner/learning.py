@@ -45,14 +45,17 @@ def facts_of(
 
 
 def _is_same(key: NodeKey, node: NodeRecord) -> bool:
-    """A node that failed has recorded no outputs, and one that was killed no inputs either."""
+    """Whether the record is of this node, by the datasets that it shows.
+
+    A node that failed has recorded no outputs, and one that was killed no inputs either.
+    """
     inputs = key.inputs if node.seconds is None else node.inputs
     outputs = node.outputs if node.state == "succeeded" else key.outputs
     return key == node_key(node.name, inputs, outputs)
 
 
 def updated(old: Tuning, new: Tuning, current: Collection[NodeKey], env: str = "") -> Tuning:
-    """The tuning with the facts from the environment `env`, less the nodes that this has lost."""
+    """Merge new facts from the environment `env`, and drop the nodes that it no longer has."""
     nodes = {
         k: facts for k, facts in old.nodes.items() if k in current or facts.env not in ("", env)
     }
@@ -79,7 +82,10 @@ def _small_changes(old: Tuning, new: Tuning) -> float:
 
 
 def _usage(old: Usage, new: Usage, noise_seconds: float) -> Usage:
-    """A run that failed in the node, or a local one after one on a cluster, only raises memory."""
+    """Merge a new measurement into the old one.
+
+    A run that failed in the node, or a local run after one on a cluster, only raises memory.
+    """
     replaces = new.seconds is not None and new.on_cluster >= old.on_cluster
     seconds = new.seconds if replaces else old.seconds
     if old.seconds is not None and _is_noise(old.seconds, seconds or 0, noise_seconds):

@@ -20,7 +20,7 @@ Change = tuple[str, object, object]
 _UNSET = object()
 # These follow from a task's nodes and from its neighbours' names.
 _DERIVED = ("spec", "inlets", "outlets", "seeds_volume")
-# These follow from the lists of tasks and nodes, whose changes are told in words.
+# These follow from the lists of tasks and nodes, whose changes are listed separately.
 _BOOKKEEPING = re.compile(
     r"project\.(tasks|tidy|node_hashes|wiring_hashes|secret_params)|.*\.spec\.(sweeps|last)"
     r"|task .*\.arguments\.trigger_rule"

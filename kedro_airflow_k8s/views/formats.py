@@ -83,7 +83,7 @@ def plan_text(plan: Plan) -> str:
 
 
 def plan_mermaid(picture: Picture) -> str:
-    # Users' names appear only inside labels, so a node called `end` is no keyword.
+    # Users' names appear only inside labels, so a node called `end` is not a keyword.
     names = [node.name for box in picture.boxes for node in box.task.group.nodes]
     ids = {name: f"n{i}" for i, name in enumerate(names)}
     lines = ["flowchart TB"]
