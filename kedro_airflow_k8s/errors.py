@@ -1,4 +1,4 @@
-"""The one exception that users are meant to read."""
+"""`PluginError`, the exception that users are meant to read, and the parts of its messages."""
 
 import os
 import traceback
@@ -10,7 +10,7 @@ _LONGEST_TYPO, _MOST_COMPARISONS = 200, 2000
 
 
 class PluginError(Exception):
-    """A fault whose message gives the cause and the remedy, and needs no traceback."""
+    """An error whose message gives the cause and the remedy, and needs no traceback."""
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -31,12 +31,12 @@ def traceback_if_asked(error: BaseException) -> str:
     return "".join(traceback.format_exception(error))
 
 
-def raise_together(heading: str, faults: Sequence[str]) -> None:
-    """Report every fault at once, so that one edit can mend them all."""
-    if len(faults) == 1:
-        raise PluginError(faults[0])
-    if faults:
-        raise PluginError("\n".join([f"{heading}:", *(f"  - {fault}" for fault in faults)]))
+def raise_together(heading: str, problems: Sequence[str]) -> None:
+    """Report every problem at once, so that one edit can fix them all."""
+    if len(problems) == 1:
+        raise PluginError(problems[0])
+    if problems:
+        raise PluginError("\n".join([f"{heading}:", *(f"  - {problem}" for problem in problems)]))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -33,7 +33,7 @@ class TaskGroup:
 
 
 class TaskGroupFactory:
-    """Both methods return every group after its parents, and instantiate no dataset."""
+    """Groups a pipeline's nodes. Each group follows its parents, and no dataset is instantiated."""
 
     def create(self, pipeline: Pipeline, catalog: DataCatalog) -> list[TaskGroup]:
         """Merge connected Spark nodes into groups named `pyspark_0`, `pyspark_1` and so on."""

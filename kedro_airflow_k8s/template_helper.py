@@ -15,7 +15,7 @@ __all__ = ["SparkOperatorFactoryBase"]
 
 
 class SparkOperatorFactoryBase(ABC):
-    """Each method returns the source of one Airflow operator, and is called with keywords."""
+    """Writes the Airflow operators of Spark tasks, as source. Methods are called with keywords."""
 
     task_argument = TASK_ARGUMENT
     """Give this to the job as its last argument. Airflow replaces it with the run's values."""

@@ -17,7 +17,7 @@ class Header:
     dag_id: str
     pipeline: str
     hash: str
-    """PLAN.CODE.COMMIT: digests of the code, of its commit, and first of all else."""
+    """PLAN.CODE.COMMIT, three digests. PLAN covers all of the file but the code and its commit."""
     scheduled: bool
     pools: dict[str, int]
 
@@ -47,6 +47,6 @@ def read_header(source: str) -> Header:
 
 
 def same_but_for_commit(one: str, other: str) -> bool:
-    """Whether two DAG files differ only in their commit, which a committed one cannot know."""
+    """Whether two DAG files differ only in their commit, as a file in git always does."""
     varying = re.compile(rf'(?m)"{COMMIT_TAG}:[^"]*"|"hash": "[\w.]+"|^CONTENT_HASH = .*|\r')
     return varying.sub("", one) == varying.sub("", other)

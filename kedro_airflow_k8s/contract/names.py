@@ -1,4 +1,4 @@
-"""The ids, labels and keys that the parts of the plugin know each other's work by."""
+"""The ids, labels and keys that the plugin's parts share, and the digests that make names."""
 
 import hashlib
 import json

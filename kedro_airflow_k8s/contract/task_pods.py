@@ -85,7 +85,7 @@ def set_up_check(pod: Manifest, payload: Payload) -> None:
 
 
 def spark_properties(driver: Manifest, spark: SparkPod) -> dict[str, str]:
-    """The task's, and the driver's pull policy: Spark overwrites that of an executor's template."""
+    """The task's Spark properties. One gives the pull policy, as Spark ignores a template's."""
     policy = {PULL_POLICY_PROPERTY: main_container(driver)["imagePullPolicy"]}
     return ({} if spark.executor is None else policy) | dict(spark.spark_conf)
 

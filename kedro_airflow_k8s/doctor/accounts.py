@@ -15,9 +15,9 @@ def settled(
     context: str | None,
     report: Callable[[str], None],
 ) -> list[Account]:
-    """The accounts, each once, and each with one meaning.
+    """Remove duplicates, and decide whether `user:NAME` and `group:NAME` are service accounts.
 
-    A spelling that fits both is the service account, if the pods or the cluster have its namespace.
+    Such a text is the service account if that namespace exists, or is that of the pods.
     Granting to both would let whoever creates that namespace later start pods.
     """
 

@@ -1,4 +1,4 @@
-"""Dry runs of a run's pods and PVC. They meet quotas and admission policies, and store nothing."""
+"""Dry runs of a run's pods and PVC, which test quotas and admission policies."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def check_admission(
     run: TrialRun,
     accounts: Sequence[Identity],
 ) -> str:
-    """Try each as Airflow's accounts, or else as the user."""
+    """Try each pod and the PVC as Airflow's accounts, or else as the user."""
     trials = [
         (f"The pod of {some(pod.tasks, 3)}", "pod", pod.manifest)
         for pod in pods
@@ -30,11 +30,11 @@ def check_admission(
         claim = {"metadata": metadata, "spec": volume.claim_spec}
         trials.append(("The run's claim", "persistent_volume_claim", claim))
     clients = {each: client for each in accounts if (client := kube.acting_as(each))}
-    faults = [
-        fault
+    problems = [
+        problem
         for client in clients.values() or [kube]
         for trial in trials
-        if (fault := _refusal(client, *trial, impersonated=bool(clients)))
+        if (problem := _refusal(client, *trial, impersonated=bool(clients)))
     ]
     unseen = [
         f"The pod of {some(pod.tasks, 3)} has a template that only Airflow can render "
@@ -46,7 +46,7 @@ def check_admission(
     if accounts and not clients:
         whose += ", who may not impersonate Airflow"
     passed = f"The API server accepts each kind of pod {whose}."
-    return conclude(list(dict.fromkeys(faults)), unseen, passed)
+    return conclude(list(dict.fromkeys(problems)), unseen, passed)
 
 
 def _refusal(kube: Kube, what: str, kind: str, manifest: Manifest, impersonated: bool) -> str:

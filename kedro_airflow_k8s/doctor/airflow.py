@@ -46,13 +46,13 @@ class AirflowChecks:
         with _where_allowed():
             path = "/monitor/health" if http.major == 3 else "/health"
             health = http.call("GET", path, to="tell its health")
-        faults = [
+        problems = [
             f"Airflow has no healthy {name}. Start it with `airflow {name.replace('_', '-')}`"
             + (", or turn `deferrable` off." if name == "triggerer" else ".")
             for name in needed
             if (health.get(name) or {}).get("status") != "healthy"
         ]
-        return conclude(faults, [], f"Healthy: {', '.join(needed)}.")
+        return conclude(problems, [], f"Healthy: {', '.join(needed)}.")
 
     def providers(self) -> str:
         http, to = self._api.http, "list providers"
@@ -63,17 +63,17 @@ class AirflowChecks:
                 else http.call("GET", "/providers", to=to)["providers"]
             )
         found = {each["package_name"]: each["version"] for each in listed}
-        faults, versions = [], []
+        problems, versions = [], []
         for provider, oldest in self._dag.workflow.providers.items():
             package, name = provider_package(provider), provider.replace(".", "-")
             versions.append(f"{name} {found.get(package)}")
             if package not in found or is_older(found[package], oldest):
                 has = f"only version {found[package]} of" if package in found else "no"
-                faults.append(
+                problems.append(
                     f"Airflow has {has} provider {name}, which the DAG imports. "
                     f"Install '{package}{oldest and f'>={oldest}'}' wherever Airflow runs."
                 )
-        return conclude(faults, [], ", ".join(versions) + ".")
+        return conclude(problems, [], ", ".join(versions or ["The DAG imports none"]) + ".")
 
     def pools(self) -> str:
         wanted = self._dag.workflow.pools
@@ -81,25 +81,25 @@ class AirflowChecks:
             return "The DAG uses no queue."
         with _where_allowed():
             sizes = {pool.name: pool.slots for pool in self._api.pools()}
-        faults = []
+        problems = []
         for name, slots in wanted.items():
             if name not in sizes:
-                faults.append(
+                problems.append(
                     f"Airflow has no pool '{name}', so its tasks would wait for ever. "
                     f"`upload-pipeline` creates it, as does `{pool_command(name, slots)}`."
                 )
             elif 0 <= sizes[name] < slots:
-                faults.append(
+                problems.append(
                     f"The pool '{name}' has size {sizes[name]}, and the settings say {slots}. "
                     f"Run `kedro airflow-k8s queue resize {name} {slots}`."
                 )
-        return conclude(faults, [], f"Found: {', '.join(wanted)}.")
+        return conclude(problems, [], f"Found: {', '.join(wanted)}.")
 
     def connections(self) -> str:
         given, settings = self._dag.workflow.feature(Credentials), self._dag.config.run_config
         if not (given and given.connections):
             return "No credentials come from a connection."
-        faults, unseen = [], []
+        problems, unseen = [], []
         for name, source in given.connections.items():
             what = f"The connection '{source.connection}', for the credentials '{name}',"
             if not settings.credentials[name].in_database:
@@ -108,14 +108,14 @@ class AirflowChecks:
             with _where_allowed():
                 found = self._api.connection(source.connection)
             if found is None:
-                faults.append(
+                problems.append(
                     f"{what} is not in Airflow's database. Create it. If it is in a secrets back "
                     f"end or a variable, set `credentials.{name}.in_database: false`."
                 )
             elif not (source.fields or is_convertible(found.kind, found.extra)):
-                faults.append(f"{what} has the type '{found.kind}'. Name its `fields`.")
+                problems.append(f"{what} has the type '{found.kind}'. Name its `fields`.")
         ids = dict.fromkeys(source.connection for source in given.connections.values())
-        return conclude(faults, unseen, f"Found: {', '.join(ids)}.")
+        return conclude(problems, unseen, f"Found: {', '.join(ids)}.")
 
     def folder(self) -> str:
         if not (folder := self._dag.config.output):

@@ -69,13 +69,13 @@ class ClusterChecks:
 
     def accounts(self) -> str:
         names = sorted({pod.account for pod in self.pods})
-        faults = [
+        problems = [
             f"There is no service account '{name}'. Correct `service_account_name`, or run "
             f"`kubectl -n {self._namespace} create serviceaccount {name}`."
             for name in names
             if not self.kube.find("read_namespaced_service_account", name, self._namespace)
         ]
-        return conclude(faults, [], f"Found: {', '.join(names)}.")
+        return conclude(problems, [], f"Found: {', '.join(names)}.")
 
     def airflow_rights(self, accounts: Sequence[Account], deferrable: bool) -> str:
         if not accounts:
@@ -97,7 +97,7 @@ class ClusterChecks:
     def _rights(
         self, accounts: Sequence[Account], rules: tuple[Rule, ...], options: str = ""
     ) -> str:
-        faults = []
+        problems = []
         for account in accounts:
             lacking = [
                 f"{verb} {rule.resource}"
@@ -106,10 +106,10 @@ class ClusterChecks:
                 if not self._may(account, verb, rule.group, rule.resource)
             ]
             if lacking:
-                faults.append(f"{account} may not {', '.join(lacking)} in '{self._namespace}'.")
-        if faults:
+                problems.append(f"{account} may not {', '.join(lacking)} in '{self._namespace}'.")
+        if problems:
             remedy = f" Apply what `kedro airflow-k8s rbac{options}` prints."
-            raise PluginError("\n".join(faults) + remedy)
+            raise PluginError("\n".join(problems) + remedy)
         return " ".join(f"{account} has every right that it needs." for account in accounts)
 
     def _may(self, account: Account, verb: str, group: str, resource: str) -> bool:
@@ -135,33 +135,33 @@ class ClusterChecks:
             named = [each["key"] for each in (use, *use.get("items", [])) if "key" in each]
             keys[use.get("secretName") or use["name"]].update(named)
         keys.pop(OWN_SECRET + RUN_ID, None)
-        faults = []
+        problems = []
         for name, wanted in sorted(keys.items()):
             secret = self.kube.find("read_namespaced_secret", name, self._namespace)
             if secret is None:
-                faults.append(
+                problems.append(
                     f"There is no Secret '{name}' in '{self._namespace}'. Create it with "
                     "`kubectl create secret`, or correct its name."
                 )
                 continue
             present = secret.get("data") or {}
-            faults += [
+            problems += [
                 f"The Secret '{name}' has no key '{key}'. {suggest(key, present)}"
                 for key in sorted(wanted - present.keys())
             ]
-        return conclude(faults, [], f"Found: {', '.join(keys)}." if keys else "None is needed.")
+        return conclude(problems, [], f"Found: {', '.join(keys)}." if keys else "None is needed.")
 
     def claims(self) -> str:
         names = set(values_under("claimName", self._manifests))
         if self._claim_spec:
             names.discard(self.run.claim)
-        faults = [
+        problems = [
             f"There is no claim '{name}' in '{self._namespace}'. Create it, or correct its name."
             for name in sorted(names)
             if not self.kube.find("read_namespaced_persistent_volume_claim", name, self._namespace)
         ]
         found = f"Found: {', '.join(sorted(names))}." if names else "None must exist already."
-        return conclude(faults, [], found)
+        return conclude(problems, [], found)
 
     def storage_classes(self) -> str:
         specs = [each["spec"] for each in values_under("volumeClaimTemplate", self._manifests)]
@@ -174,14 +174,14 @@ class ClusterChecks:
             n for n, notes in classes.items() if (notes or {}).get(_DEFAULT_CLASS) == "true"
         ]
         names = sorted({spec.get("storageClassName") or "".join(defaults[:1]) for spec in specs})
-        faults = [
+        problems = [
             f"There is no storage class '{name}'. {suggest(name, classes)}"
             if name
             else "The cluster has no default storage class. Set `volume.storageclass`."
             for name in names
             if name not in classes
         ]
-        return conclude(faults, [], f"Found: {', '.join(names)}.")
+        return conclude(problems, [], f"Found: {', '.join(names)}.")
 
     def admission(self, accounts: Sequence[Identity]) -> str:
         return check_admission(self.kube, self.pods, self._volume, self.run, accounts)

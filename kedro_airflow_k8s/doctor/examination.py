@@ -1,4 +1,4 @@
-"""Every check, in order, and which ones each of them rests on."""
+"""Every check, in order, and the earlier ones that each depends on."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.remote.api import AirflowApi
 from kedro_airflow_k8s.workflow.accounts import Account
 
-# A check that rests on one of these has nothing to ask, unless that one passed.
+# A check that depends on one of these is skipped unless that one passed.
 _GATES = ("Airflow", "Cluster")
 
 
@@ -96,7 +96,7 @@ def _identities(options: Options) -> list[Identity]:
 
 
 def _conf_folders(project: Project) -> list[str]:
-    """Tasks do without the default environment's folder, which images leave out."""
+    """The configuration that an image must hold. Images leave out the default environment's."""
     source = project.relative_conf_source
     if "://" in source or source.endswith((".zip", ".gz")):
         return [] if "://" in source else [source]

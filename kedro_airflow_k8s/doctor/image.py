@@ -15,7 +15,7 @@ from kedro_airflow_k8s.doctor import probe
 from kedro_airflow_k8s.doctor.cluster import ClusterChecks
 from kedro_airflow_k8s.doctor.pods import TrialPod
 from kedro_airflow_k8s.doctor.probe_pod import probe_manifest, run_probe
-from kedro_airflow_k8s.doctor.spark import hadoop_urls, spark_faults
+from kedro_airflow_k8s.doctor.spark import hadoop_urls, spark_problems
 from kedro_airflow_k8s.doctor.verdicts import conclude
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.urls import use_credentials
@@ -117,24 +117,24 @@ class ImageChecks:
         return {url: name for url in self._stores.values() if (name := named[url])}
 
     def contents(self) -> str:
-        faults, unseen = [], []
+        problems, unseen = [], []
         for pod, tasks, found in self._probed:
             if not isinstance(found, PluginError):
-                faults += [f"{pod.image}: {fault}" for fault in self._faults(found, tasks)]
+                problems += [f"{pod.image}: {problem}" for problem in self._problems(found, tasks)]
             elif pod.unrendered:
                 unseen.append(f"{pod.image}, tried without its pod template: {found}")
             else:
-                faults.append(f"{pod.image}: {found}")
+                problems.append(f"{pod.image}: {found}")
         images = ", ".join(dict.fromkeys(each.pod.image for each in self._probed))
         holds = "the project's requirements" if self._dag.code else "the code that was compiled"
         passed = f"{images}: starts, and holds this plugin and {holds}."
-        return conclude(list(dict.fromkeys(faults)), unseen, passed)
+        return conclude(list(dict.fromkeys(problems)), unseen, passed)
 
     def stores(self) -> str:
         if not (self._stores or self._behind_connections):
             return "The DAG uses neither `storage.url` nor `caching.url`."
-        faults, unseen, passed = self._try_from_here()
-        faults += self._try_shipping()
+        problems, unseen, passed = self._try_from_here()
+        problems += self._try_shipping()
         variables = [variable_name(name) for name in self._cluster.run.unknown_variables]
         for pod, _, found in self._probed if self._stores else ():
             who = f"{pod.image} as '{pod.account}'"
@@ -144,23 +144,23 @@ class ImageChecks:
             for key, url in self._stores.items():
                 if not answers[url]:
                     continue
-                fault = without_login(f"`{key}`, {url}, from {who}: {answers[url]}.")
+                problem = without_login(f"`{key}`, {url}, from {who}: {answers[url]}.")
                 if pod.unrendered:
-                    unseen.append(f"{fault} It was tried without its pod template.")
+                    unseen.append(f"{problem} It was tried without its pod template.")
                 elif variables:
-                    unseen.append(f"{fault} It lacked `env_vars`: set {', '.join(variables)}.")
+                    unseen.append(f"{problem} It lacked `env_vars`: set {', '.join(variables)}.")
                 else:
-                    faults.append(
-                        f"{fault} Check the URL, the pods' credentials and rights, and that the "
+                    problems.append(
+                        f"{problem} Check the URL, the pods' credentials and rights, and that the "
                         "image has the URL's fsspec package."
                     )
         if shown := " and ".join(dict.fromkeys(self._stores.values())):
             passed.insert(0, f"Pods can write, read and delete in {shown}.")
-        return conclude(faults, unseen, without_login(" ".join(passed)))
+        return conclude(problems, unseen, without_login(" ".join(passed)))
 
     def _try_from_here(self) -> tuple[list[str], list[str], list[str]]:
         """Airflow does not reveal a connection's keys, so try those of the same name here."""
-        faults, unseen, passed = [], [], []
+        problems, unseen, passed = [], [], []
         for key, (url, name) in self._behind_connections.items():
             if not isinstance(entry := self._own_credentials(name), Mapping):
                 unseen.append(
@@ -170,11 +170,13 @@ class ImageChecks:
                 continue
             use_credentials(url, entry)
             who = f"this machine, with its own credentials '{name}' in place of the connection's"
-            if fault := probe.try_stores([url], self._seconds)[url]:
-                faults.append(f"`{key}`, {url}, from {who}: {fault}. Check the URL and the rights.")
+            if problem := probe.try_stores([url], self._seconds)[url]:
+                problems.append(
+                    f"`{key}`, {url}, from {who}: {problem}. Check the URL and the rights."
+                )
             else:
                 passed.append(f"{url} works from {who}.")
-        return faults, unseen, passed
+        return problems, unseen, passed
 
     def _try_shipping(self) -> list[str]:
         storage = self._settings.storage
@@ -183,14 +185,14 @@ class ImageChecks:
         entry = storage.credentials and self._own_credentials(storage.credentials)
         if isinstance(entry, Mapping):
             use_credentials(storage.url, entry)
-        fault = probe.try_stores([storage.url], self._seconds)[storage.url]
+        problem = probe.try_stores([storage.url], self._seconds)[storage.url]
         remedy = "`code.ship` uploads from here: check this machine's credentials and packages"
         shown = without_login(
-            f"`storage.url`, {storage.url}, from this machine: {fault}. {remedy}."
+            f"`storage.url`, {storage.url}, from this machine: {problem}. {remedy}."
         )
-        return [shown] if fault else []
+        return [shown] if problem else []
 
-    def _faults(self, found: probe.Found, tasks: list[Task]) -> Iterator[str]:
+    def _problems(self, found: probe.Found, tasks: list[Task]) -> Iterator[str]:
         if "version" not in found:
             yield "it lacks this plugin. See the Dockerfile of `init --with-dockerfile`."
             return
@@ -201,14 +203,14 @@ class ImageChecks:
         if "absent" not in found:
             yield f"its WORKDIR, {found['folder']}, has no pyproject.toml. Copy the project there."
             return
-        if fault := found.get("code"):
-            yield fault
+        if problem := found.get("code"):
+            yield problem
         wanted = {node.name for task in tasks for node in task.group.nodes}
         if missing := wanted - set(found.get("nodes", wanted)):
             yield f"it lacks the nodes {some(missing)}. Rebuild it from this commit."
         if found["absent"]:
             yield f"it lacks {some(found['absent'])}. Copy that in, and check .dockerignore."
-        yield from spark_faults(found, tasks, self._dag.plan, self._settings)
+        yield from spark_problems(found, tasks, self._dag.plan, self._settings)
         mount_path = self._settings.volume.mount_path
         mounts = any(task.id in self._dag.plan.volume.mounts for task in tasks)
         if mounts and mount_path != f"{found['folder']}/data":

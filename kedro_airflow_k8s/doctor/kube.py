@@ -31,7 +31,7 @@ class Identity(NamedTuple):
 
 
 class Kube:
-    """Objects go in and come out as plain manifests."""
+    """A Kubernetes client that takes and returns plain manifests."""
 
     def __init__(self, context: str | None) -> None:
         files = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
@@ -75,7 +75,7 @@ class Kube:
         return other
 
     def call(self, api: str, method: str, *arguments: Any, **options: Any) -> Any:
-        """Raises Skipped when the user's own rights do not reach."""
+        """Call a method of the API. Raises Skipped if the user lacks the right to."""
         from urllib3.exceptions import HTTPError
 
         function = getattr(getattr(self._library, api)(self._client), method)

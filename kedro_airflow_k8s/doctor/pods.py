@@ -55,7 +55,7 @@ def trial_pods(workflow: Workflow, run: TrialRun) -> list[TrialPod]:
 
 
 def _trial_pod(workflow: Workflow, run: TrialRun, tasks: list[str]) -> TrialPod:
-    """Takes the steps of `task_manifest` and the operators, in their order."""
+    """Build the pod with the steps of `task_manifest` and the operators, in their order."""
     task_id, unrendered = tasks[0], None
     task, compiled = workflow.kedro_task(task_id), workflow.pod_of(task_id)
     pod = compiled.whole_manifest()

@@ -100,13 +100,13 @@ def look_at_the_project(asked: dict[str, Any]) -> Found:
 
 
 def try_stores(urls: list[str], seconds: float) -> dict[str, str]:
-    """Try them side by side, and give up on one whose client goes on retrying."""
+    """Try the stores in parallel, and give up on one whose client goes on retrying."""
     if not importlib.util.find_spec("kedro_airflow_k8s.contract"):
         return {}  # the image holds release 1.0
-    faults = dict.fromkeys(urls, f"no answer came in {seconds:g} s")
+    problems = dict.fromkeys(urls, f"no answer came in {seconds:g} s")
 
     def attempt(url: str) -> None:
-        faults[url] = try_store(url)
+        problems[url] = try_store(url)
 
     threads = [threading.Thread(target=attempt, args=[url], daemon=True) for url in urls]
     deadline = time.monotonic() + seconds
@@ -114,12 +114,12 @@ def try_stores(urls: list[str], seconds: float) -> dict[str, str]:
         thread.start()
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
-    return dict(faults)
+    return dict(problems)
 
 
 def try_store(url: str) -> str:
     """Write, read and delete a file as tasks do. Returns what went wrong, if anything did."""
-    name, faults = f".doctor-{uuid.uuid4().hex}", []
+    name, problems = f".doctor-{uuid.uuid4().hex}", []
     file, step = f"{url.rstrip('/')}/{name}", "open it"
     try:
         from kedro_airflow_k8s.files.urls import file_system, read_file, write_file
@@ -129,15 +129,15 @@ def try_store(url: str) -> str:
         write_file(file, name.encode())
         try:
             if read_file(file) != name.encode():
-                faults.append("it does not read back what it wrote")
+                problems.append("it does not read back what it wrote")
         except Exception as error:
-            faults.append(f"it cannot read there ({type(error).__name__}: {error})")
+            problems.append(f"it cannot read there ({type(error).__name__}: {error})")
         step = f"delete its file {name} there"
         fs.rm_file(path)
     except Exception as error:
         # Each fsspec back end has exceptions of its own.
-        faults.append(f"it cannot {step} ({type(error).__name__}: {error})")
-    return ", and ".join(faults)
+        problems.append(f"it cannot {step} ({type(error).__name__}: {error})")
+    return ", and ".join(problems)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def hadoop_urls(plan: Plan, settings: RunConfig, tasks: Sequence[Task] = ()) -> 
     return urls
 
 
-def spark_faults(
+def spark_problems(
     found: Found, tasks: Sequence[Task], plan: Plan, settings: RunConfig
 ) -> Iterator[str]:
     if not any(task.kind == "pyspark" for task in tasks):

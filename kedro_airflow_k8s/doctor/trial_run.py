@@ -1,4 +1,4 @@
-"""A run that never happens: its ids, and the values that Airflow would give its templates."""
+"""A made-up run: its ids, and the values that Airflow would give its templates."""
 
 import json
 import os

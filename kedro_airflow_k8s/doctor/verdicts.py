@@ -1,4 +1,4 @@
-"""A check returns what it found, raises PluginError for a fault, or raises Skipped."""
+"""The result of a check, which returns what it found, or raises PluginError or Skipped."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ Check = Callable[[], str]
 
 
 class Skipped(Exception):
-    """The check could not look. The message says what would let it."""
+    """The check could not be made. The message says what it needs."""
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ def judge(name: str, check: Check) -> Verdict:
         return Verdict(name, "passed", check())
     except Skipped as reason:
         return Verdict(name, "skipped", str(reason))
-    except PluginError as fault:
-        return Verdict(name, "failed", str(fault))
+    except PluginError as problem:
+        return Verdict(name, "failed", str(problem))
 
 
-def conclude(faults: list[str], unseen: list[str], otherwise: str) -> str:
-    """A check of many things passes only when it has seen them all."""
-    if faults:
-        raise PluginError("\n".join(faults))
+def conclude(problems: list[str], unseen: list[str], otherwise: str) -> str:
+    """End a check of many things: fail for any problem, skip if any was unseen, or else pass."""
+    if problems:
+        raise PluginError("\n".join(problems))
     if unseen:
         raise Skipped("\n".join(unseen))
     return otherwise

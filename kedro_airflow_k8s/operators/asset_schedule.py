@@ -62,7 +62,7 @@ def events_of(uri: str, context: Context) -> Iterator[AssetEvent]:
 
 class TriggerDates(Extension[AssetSchedule]):
     def dates(self, context: Context) -> Dates | None:
-        """Those of the newest event whose day the run has every asset for, or else the newest."""
+        """The dates of the newest event whose day every asset has reached, or of the newest."""
         events = [event for event in self.events(context) if event.dates]
         chosen = reached(events, events, self.settings.dated) or events
         return chosen[-1].dates if chosen else None

@@ -10,7 +10,7 @@ from kedro_airflow_k8s.operators.project import KedroProject
 
 
 class NotesItsEnd:
-    """Airflow calls `post_execute` after a success, deferred or not."""
+    """Records a task's success in `post_execute`, which Airflow calls for deferred tasks too."""
 
     project: KedroProject
     task_id: str

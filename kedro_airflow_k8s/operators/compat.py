@@ -77,7 +77,7 @@ def inlets_are_safe() -> bool:
 
 
 def can_reschedule() -> bool:
-    """Whether a task that is no sensor may ask to be started again.
+    """Whether a task that is not a sensor may ask to be started again.
 
     Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
     """

@@ -40,7 +40,7 @@ class TaskCredentials(Extension[Credentials]):
         return {name: entry_from_connection(name, sources[name]) for name in names}
 
     def before_pod(self, operator: BaseOperator, context: Context) -> None:
-        # A fault in a connection should fail the task before it has a pod.
+        # A mistake in a connection should fail the task before it has a pod.
         self.for_pods[operator.task_id] = self.credentials(operator.task_id)
 
     def edit_pod(self, pod: Manifest, operator: BaseOperator, context: Context) -> Manifest:

@@ -20,7 +20,7 @@ SYNC_SECONDS = 300
 
 
 def require_uploaded_version(content_hash: str, context: Context) -> None:
-    """Go on with the uploaded version or a later one. With an older one, start again or fail."""
+    """Reschedule or fail the task if this DAG file is older than the one that was uploaded."""
     own, log = plan_part(content_hash), context["task"].log
     match job_conf(context).get(JOB_DAG):
         case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
@@ -34,7 +34,7 @@ def require_uploaded_version(content_hash: str, context: Context) -> None:
         log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
     elif may_wait:
         log.warning("%s. Waiting for that to arrive.", versions)
-        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
+        # Airflow 2 starts a task that is not a sensor again at once, whatever the date says.
         time.sleep(5)
         raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
     else:

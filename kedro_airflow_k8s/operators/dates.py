@@ -33,7 +33,7 @@ def dates_in_conf(context: Context) -> Dates | None:
 
 
 def airflows_dates(context: Context) -> Dates:
-    """A run without a logical date gets the time of its trigger."""
+    """The dates that Airflow gave the run, or else the time of its trigger."""
     moment = context.get("logical_date") or context["dag_run"].run_after
     return {name: context.get(name) or moment for name in DATE_NAMES}
 

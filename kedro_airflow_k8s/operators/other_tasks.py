@@ -11,7 +11,7 @@ def task_states(context: Context) -> dict[str, str]:
 
 
 def skip_task(task_id: str, context: Context) -> None:
-    """Call it last: on Airflow 3 it ends this task, as a success."""
+    """Skip a later task. Call it last: on Airflow 3 it ends this task, as a success."""
     if is_airflow_3():
         try:
             from airflow.sdk.exceptions import DownstreamTasksSkipped

@@ -77,7 +77,7 @@ class KedroPodManager(PodManager):
         super().delete_pod(pod)
 
     def ending(self, name: str, namespace: str) -> Ending | None:
-        """Why the pod ended. Of one that this task deleted, as things stood before that."""
+        """Why the pod ended. If this task deleted it, the answer is from just before that."""
         if name in self.deleted:
             return self.deleted[name]
         with ignoring(404):
@@ -88,7 +88,7 @@ class KedroPodManager(PodManager):
         return Ending("disrupted", f"The pod {name} was deleted.")
 
     def await_others_end(self, namespace: str, selector: str, may_reattach: bool) -> None:
-        """See to it that no earlier pod of the task still runs, but one that will be followed."""
+        """Delete the task's earlier pods and wait for them, except one that will be followed."""
         deadline = time.monotonic() + self.operator.startup_timeout_seconds
         while True:
             pods = with_retries(

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from kubernetes.client import V1Pod
 
-# The reasons that a kubelet or a controller gives for a pod that it has turned out.
-TURNED_OUT = re.compile(
+# The reasons that a kubelet or a controller gives for a pod that it has evicted.
+EVICTION_REASONS = re.compile(
     r"Evicted|Preempt\w+|Terminated|\w*Shutdown|Node(Lost|Affinity)|OutOf.+|UnexpectedAdmissionError"
 )
 STARTING = ("ContainerCreating", "PodInitializing")
@@ -64,11 +64,11 @@ def ending_of(pod: V1Pod, container: str, is_gone: bool = False) -> Ending | Non
     targets = [c for c in status.conditions or () if c.type in marks and c.status == "True"]
     said = next(iter(targets), status)
     why = ": ".join(filter(None, [said.reason, said.message])).strip().rstrip(".")
-    # The runtime answers a signal with 128 and more, so a lower code is the node's own doing.
+    # After a signal the runtime exits with 128 or more, so a lower code is the task's own failure.
     was_stopped = not state or state.exit_code >= 128
     if re.search(r"exceed\w* [^.]*limit", why) or status.reason == "DeadlineExceeded":
         return Ending("failed", f"{subject} went over its own limit ({why}){suffix}", note)
-    if was_stopped and (targets or TURNED_OUT.fullmatch(status.reason or "")):
+    if was_stopped and (targets or EVICTION_REASONS.fullmatch(status.reason or "")):
         return Ending("disrupted", f"{subject} was evicted ({why}){suffix}", note)
     if state and state.reason == "OOMKilled" and name == container:
         return Ending("out of memory", f"{subject} ran out of memory{suffix}", note)

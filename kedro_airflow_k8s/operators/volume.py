@@ -77,7 +77,7 @@ class RunVolume(Extension[Volume]):
         return pod
 
     def provide(self, client: CoreV1Api, context: Context) -> None:
-        """See to it that the PVC exists, and leave its name in an XCom for pod templates."""
+        """Create the PVC if it is missing, and leave its name in an XCom for pod templates."""
         context["ti"].xcom_push(key=PVC_XCOM, value=self.claim_name(context))
         if self.settings.claim_spec:
             self.ensure(client, context)

@@ -30,15 +30,15 @@ class CustomBackend(OutsideKubernetes):
         self, inputs: Inputs, launchers: Mapping[str, str], init: str, project: Project
     ) -> Part:
         path, plan = self.spark.required("operator_factory"), inputs.plan
-        with _blaming(path, "cannot be made"):
+        with _factory_errors(path, "cannot be made"):
             module, _, name = path.rpartition(".")
             factory: SparkOperatorFactoryBase = getattr(importlib.import_module(module), name)()
-        with _blaming(path, "failed in imports_statement"):
+        with _factory_errors(path, "failed in imports_statement"):
             imports = textwrap.dedent(factory.imports_statement or "").strip()
             providers = {n: KUBERNETES_PROVIDER.get(n, "") for n in _imported_providers(imports)}
 
         def write(method: str, **arguments: object) -> dict[str, object]:
-            with _blaming(path, f"failed in {method}"):
+            with _factory_errors(path, f"failed in {method}"):
                 common = {"project_name": plan.snapshot.package_name, "config": self.config}
                 source = getattr(factory, method)(**common, **arguments)
                 if not isinstance(source, str):
@@ -77,8 +77,8 @@ def _imported_providers(source: str) -> Iterator[str]:
 
 
 @contextmanager
-def _blaming(path: str, what: str) -> Iterator[None]:
-    """The project's own code may raise anything."""
+def _factory_errors(path: str, what: str) -> Iterator[None]:
+    """Report any exception of the project's factory as a mistake in that setting."""
     try:
         yield
     except Exception as error:

@@ -38,8 +38,8 @@ class DataprocBackend(cloud.CloudBackend):
             yield Finding("run_config.spark.idle_timeout: Dataproc needs 5m or more.", fatal=True)
         if self.spark.existing_cluster:
             return
-        if faults := list(_in_camel_case(self.spark.pass_through, _WHERE)):
-            yield from (Finding(fault, fatal=True) for fault in faults)
+        if problems := list(_in_camel_case(self.spark.pass_through, _WHERE)):
+            yield from (Finding(problem, fatal=True) for problem in problems)
             return
         image = self._given("software_config", "image_version")
         if image is None and not self._given("master_config", "image_uri"):
@@ -104,7 +104,7 @@ class DataprocBackend(cloud.CloudBackend):
 
 
 def _in_camel_case(value: object, where: str) -> Iterator[str]:
-    """A fault for each field that is spelled as in the REST reference, which the client refuses."""
+    """A message for each field in the REST reference's camelCase, which the client refuses."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _in_camel_case(item, f"{where}[{index}]")

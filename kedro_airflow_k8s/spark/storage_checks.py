@@ -23,7 +23,7 @@ _SHARED = "{kedro-airflow-k8s: {stored_in: shared}}."
 
 
 def check_storage(plan: Plan, settings: RunConfig, cluster: object = None) -> Iterator[Finding]:
-    """`cluster` holds the settings of the cluster that a run creates, if it creates one."""
+    """Find outputs that would be lost. `cluster` has the settings of one that a run creates."""
 
     def is_set(setting: re.Pattern[str], task: Task) -> bool:
         own = settings.profiles[task.group.placement.profile].env if cluster is None else cluster

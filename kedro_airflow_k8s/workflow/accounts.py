@@ -1,4 +1,4 @@
-"""Who Kubernetes takes a caller for: a service account, a user or a group."""
+"""An account in Kubernetes, as `--airflow-account` names it: a service account, user or group."""
 
 import re
 import shlex

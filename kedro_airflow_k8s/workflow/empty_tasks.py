@@ -26,9 +26,10 @@ def without_empty_tasks(tasks: Mapping[str, DagTask]) -> dict[str, DagTask]:
 
 
 def with_no_wait_for_empty_tasks(tasks: Mapping[str, DagTask]) -> dict[str, DagTask]:
-    """Those that come before the work end as the run starts, and the others side by side.
+    """Rewire the tasks so that none is held up by an empty one.
 
-    Edges from the first kind stay, so that clearing one with its downstream tasks clears the work.
+    Empty tasks that come before the work end as the run starts. Their edges stay, so that clearing
+    one with its downstream tasks clears the work.
     """
     early = {i for i in _BEFORE_THE_WORK if i in tasks and tasks[i].operator == EMPTY_OPERATOR}
     rewired = {}

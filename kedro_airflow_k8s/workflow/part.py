@@ -26,7 +26,7 @@ class Part:
     tasks: Mapping[str, DagTask] = field(default_factory=dict)
     """Those without `upstream` wait for the phase before this one."""
     clean_up: Mapping[str, DagTask] = field(default_factory=dict)
-    """Tasks that are in no phase, as those that follow the pipeline's own. Only `final` waits."""
+    """Tasks in no phase, such as those after the pipeline's own. Only `final` waits for them."""
     pods: Mapping[str, Pod] = field(default_factory=dict)
     pools: Mapping[str, int] = field(default_factory=dict)
     form: Mapping[str, Arguments] = field(default_factory=dict)

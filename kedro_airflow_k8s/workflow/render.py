@@ -25,8 +25,8 @@ def render(workflow: Workflow) -> DagText:
     classes |= {feature.extension for feature in workflow.features}
     code = support_code([*records, *classes, "require_versions", "build_dag"])
     support = templates.get_template("support.py.j2").render(**code, classes=sorted(classes))
-    timeless = {"dag": workflow.dag.without_commit(), "project": replace(project, code=None)}
-    plan = fields | {key: literal(value) for key, value in timeless.items()}
+    without_code = {"dag": workflow.dag.without_commit(), "project": replace(project, code=None)}
+    plan = fields | {key: literal(value) for key, value in without_code.items()}
     own_code = project.code and (project.code.archive[:12] or digest(project.code.given(), 12))
     parts = (digest([plan, support], 16), own_code or "", digest(workflow.dag.commit, 4))
     header = Header(

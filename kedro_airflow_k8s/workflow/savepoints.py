@@ -30,7 +30,7 @@ _SPARK_CAPACITY = re.compile(
 
 
 def check_savepoints(inputs: Inputs, work: Part, spark: SparkJobs) -> Part:
-    """`work` has the pipeline's own tasks."""
+    """The task that checks for savepoints, if they are set up. `work` has the pipeline's tasks."""
     plan, settings = inputs.plan, inputs.settings
     if not settings.caching.url:
         return Part()

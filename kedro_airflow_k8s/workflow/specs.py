@@ -97,7 +97,7 @@ def task_specs(plan: Plan, settings: RunConfig) -> dict[str, TaskSpec]:
 
 
 def _tasks_tidy_the_store(plan: Plan, settings: RunConfig) -> bool:
-    """A volume made for the run goes as a whole. Any other store is tidied by the tasks."""
+    """Whether tasks delete the run's files in the store. A run's own PVC is deleted whole."""
     lasting = bool(settings.storage.url or settings.volume.existing_claim)
     handed_off = bool(plan.transfers) or any(
         each.needs_store

@@ -40,7 +40,7 @@ def _with_the_check(shared: SharedDatasets) -> SharedDatasets:
 
 
 def _only_user(shared: list[SharedDatasets], inputs: Inputs, work: Part) -> str | None:
-    """The task whose limit in Airflow will do: it alone writes them, and no node reads them."""
+    """The one task that writes the datasets, if no node reads them. A limit on it is enough."""
     first, *others = shared
     if others or first.parameters or len(first.users) > 1 or inputs.settings.caching.url:
         return None

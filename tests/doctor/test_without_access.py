@@ -1,4 +1,4 @@
-"""What `doctor` cannot see is skipped, and what it cannot reach is a fault."""
+"""What `doctor` cannot see is skipped, and what it cannot reach fails."""
 
 import sys
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kedro_airflow_k8s.doctor.spark import spark_faults
+from kedro_airflow_k8s.doctor.spark import spark_problems
 from kedro_airflow_k8s.files import urls
 from kedro_airflow_k8s.runtime import hadoop_connectors, spark_folders
 from kedro_airflow_k8s.runtime.spark_driver import _with_own_packages
@@ -137,9 +137,9 @@ def test_doctor_misses_a_connector_only_where_spark_needs_it(tmp_path, spark, is
     plan, config = plan_for(tmp_path, f"run_config: {given}", nodes)
     found = {"spark": True, "connectors": ["s3"]}
 
-    faults = " ".join(spark_faults(found, plan.tasks, plan, config.run_config))
+    problems = " ".join(spark_problems(found, plan.tasks, plan, config.run_config))
 
-    assert ("for 's3://runs'. Add `RUN python -m" in faults) == is_missed == bool(faults)
+    assert ("for 's3://runs'. Add `RUN python -m" in problems) == is_missed == bool(problems)
 
 
 @pytest.mark.parametrize(
