@@ -139,8 +139,8 @@ class Compiler:
         own_id = dag_id(config)
         plan, settings, shipped = self.plan(pipeline, config), config.run_config, None
         found = list(check_schedule(settings, self.project.required_parameters))
-        faults = [each.message for each in found if each.fatal]
-        raise_together(f"The pipeline '{pipeline}' cannot be scheduled", faults)
+        problems = [each.message for each in found if each.fatal]
+        raise_together(f"The pipeline '{pipeline}' cannot be scheduled", problems)
         plan = replace(plan, warnings=(*plan.warnings, *(each.message for each in found)))
         files = CodeFiles(self.project, plan.snapshot.graph)
         if settings.code.ship:
@@ -168,7 +168,7 @@ class Compiler:
         return load_config(source, project.env, project.base_env)
 
     def _checked_config(self, pipeline: str, flags: Flags | None) -> PluginConfig:
-        """Mistakes in the settings are reported together with tags that they leave unanswered."""
+        """Report mistakes in the settings together with tags that name an unknown profile."""
         try:
             return self.config(pipeline, flags)
         except ConfigError as error:
