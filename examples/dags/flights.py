@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "65c0f94614ddf53a.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "cebefeb6ec015167.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "65c0f94614ddf53a.97a314e7c883.2e23"
+CONTENT_HASH = "cebefeb6ec015167.97a314e7c883.2e23"
 
 
 def workflow():
@@ -19,7 +19,7 @@ def workflow():
             doc="The Kedro pipeline `__default__` of `flights`.",
             tags=[
                 "commit_sha:example",
-                "generated_with_kedro_airflow_k8s:1.0.0",
+                "generated_with_kedro_airflow_k8s:1.1.0",
                 "experiment_name:flights",
             ],
             default_args={"owner": "airflow"},
@@ -360,40 +360,6 @@ def base_name(dataset: str) -> str:
     return dataset.partition("@")[0]
 
 
-def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
-    """The values of Airflow's date macros for a first run that is triggered at `moment`."""
-    return {
-        **dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"), moment),
-        "ds": f"{moment:%Y-%m-%d}",
-        "ds_nodash": f"{moment:%Y%m%d}",
-        "ts": moment.isoformat(),
-        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
-        "ts_nodash_with_tz": re.sub("[-:]", "", moment.isoformat()),
-        "task_instance_key_str": f"{dag_id}__{task_id}__{moment:%Y%m%d}",
-        **{f"prev_{date}_success": None for date in ("start_date", "end_date")},
-        **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
-    }
-
-
-def parameter_at(params: object, dotted: str) -> object:
-    """The value of `a.b`, or None."""
-    for key in dotted.split("."):
-        params = params.get(key) if isinstance(params, Mapping) else None
-    return params
-
-
-def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
-    """Lay `overrides` over `into`. At the top level, the key `a.b` means `b` inside `a`."""
-    for key, value in overrides.items():
-        head, dot, rest = key.partition(".") if dotted else (key, "", "")
-        if dot or isinstance(value, dict):
-            if not isinstance(into.get(head), dict):
-                into[head] = {}
-            merge_params(into[head], {rest: value} if dot else value, dotted=bool(dot))
-        else:
-            into[head] = value
-
-
 Manifest = dict[str, Any]
 MAIN_CONTAINER = "base"
 SEED_CONTAINER = "data-volume-init"
@@ -651,6 +617,40 @@ def require_versions(providers: Mapping[str, str]) -> None:
             )
 
 
+def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
+    """The values of Airflow's date macros for a first run that is triggered at `moment`."""
+    return {
+        **dict.fromkeys(DATE_NAMES, moment),
+        "ds": f"{moment:%Y-%m-%d}",
+        "ds_nodash": f"{moment:%Y%m%d}",
+        "ts": moment.isoformat(),
+        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
+        "ts_nodash_with_tz": re.sub("[-:]", "", moment.isoformat()),
+        "task_instance_key_str": f"{dag_id}__{task_id}__{moment:%Y%m%d}",
+        **{f"prev_{date}_success": None for date in ("start_date", "end_date")},
+        **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
+    }
+
+
+def parameter_at(params: object, dotted: str) -> object:
+    """The value of `a.b`, or None."""
+    for key in dotted.split("."):
+        params = params.get(key) if isinstance(params, Mapping) else None
+    return params
+
+
+def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
+    """Lay `overrides` over `into`. At the top level, the key `a.b` means `b` inside `a`."""
+    for key, value in overrides.items():
+        head, dot, rest = key.partition(".") if dotted else (key, "", "")
+        if dot or isinstance(value, dict):
+            if not isinstance(into.get(head), dict):
+                into[head] = {}
+            merge_params(into[head], {rest: value} if dot else value, dotted=bool(dot))
+        else:
+            into[head] = value
+
+
 EVENT_FORMAT = 1
 EVENT_MARK = "@kedro-event "
 
@@ -906,12 +906,12 @@ def ignoring(*statuses: int) -> Iterator[None]:
 def with_retries(call: Callable[..., Answer], *args: object, **kwargs: object) -> Answer:
     """Call the API server, and again for about a minute while it is busy or out of reach."""
 
-    def is_passing(error: BaseException) -> bool:
+    def is_transient(error: BaseException) -> bool:
         is_busy = isinstance(error, ApiException) and error.status in (429, 500, 502, 503, 504)
         return is_busy or isinstance(error, HTTPError)
 
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(is_passing),
+        retry=tenacity.retry_if_exception(is_transient),
         wait=tenacity.wait_exponential(max=15) + tenacity.wait_random(0, 1),
         stop=tenacity.stop_after_attempt(8),
         reraise=True,
@@ -919,8 +919,8 @@ def with_retries(call: Callable[..., Answer], *args: object, **kwargs: object) -
     return retrying(call, *args, **kwargs)
 
 
-# The reasons that a kubelet or a controller gives for a pod that it has turned out.
-TURNED_OUT = re.compile(
+# The reasons that a kubelet or a controller gives for a pod that it has evicted.
+EVICTION_REASONS = re.compile(
     r"Evicted|Preempt\w+|Terminated|\w*Shutdown|Node(Lost|Affinity)|OutOf.+|UnexpectedAdmissionError"
 )
 STARTING = ("ContainerCreating", "PodInitializing")
@@ -978,11 +978,11 @@ def ending_of(pod: V1Pod, container: str, is_gone: bool = False) -> Ending | Non
     targets = [c for c in status.conditions or () if c.type in marks and c.status == "True"]
     said = next(iter(targets), status)
     why = ": ".join(filter(None, [said.reason, said.message])).strip().rstrip(".")
-    # The runtime answers a signal with 128 and more, so a lower code is the node's own doing.
+    # After a signal the runtime exits with 128 or more, so a lower code is the task's own failure.
     was_stopped = not state or state.exit_code >= 128
     if re.search(r"exceed\w* [^.]*limit", why) or status.reason == "DeadlineExceeded":
         return Ending("failed", f"{subject} went over its own limit ({why}){suffix}", note)
-    if was_stopped and (targets or TURNED_OUT.fullmatch(status.reason or "")):
+    if was_stopped and (targets or EVICTION_REASONS.fullmatch(status.reason or "")):
         return Ending("disrupted", f"{subject} was evicted ({why}){suffix}", note)
     if state and state.reason == "OOMKilled" and name == container:
         return Ending("out of memory", f"{subject} ran out of memory{suffix}", note)
@@ -1047,7 +1047,7 @@ def inlets_are_safe() -> bool:
 
 
 def can_reschedule() -> bool:
-    """Whether a task that is no sensor may ask to be started again.
+    """Whether a task that is not a sensor may ask to be started again.
 
     Early releases of Airflow 3 start it at once, and can take the first process's end for its own.
     """
@@ -1142,78 +1142,6 @@ def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Contex
     return tries if resumes else ""
 
 
-SYNC_SECONDS = 300
-
-
-def job_conf(context: Context) -> dict[str, Any]:
-    """What `run-once` and PipelineJob have noted in the run's conf."""
-    job = (getattr(context.get("dag_run"), "conf", None) or {}).get(CONF_JOB)
-    return job if isinstance(job, dict) else {}
-
-
-def require_uploaded_version(content_hash: str, context: Context) -> None:
-    """Go on with the uploaded version or a later one. With an older one, start again or fail."""
-    own, log = plan_part(content_hash), context["task"].log
-    match job_conf(context).get(JOB_DAG):
-        case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
-            versions = f"This worker has version {own} of the DAG file, and the run is for {plan}"
-        case _:
-            return
-    may_wait = can_reschedule() and time.time() < at + SYNC_SECONDS
-    # The version before may arrive late, or be deployed again. Only waiting tells which it is.
-    may_be_late = may_wait and own == replaced and not context["dag_run"].clear_number
-    if not may_be_late and os.path.getmtime(context["dag"].fileloc) > at:
-        log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
-    elif may_wait:
-        log.warning("%s. Waiting for that to arrive.", versions)
-        # Airflow 2 starts a task that is no sensor again at once, whatever the date says.
-        time.sleep(5)
-        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
-    else:
-        raise AirflowException(
-            f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
-            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
-        )
-
-
-def read_dates(given: object) -> Dates | None:
-    """The dates that `encode_dates` wrote, or None. The interval may be left out."""
-    try:
-        if isinstance(given, dict):
-            texts = {name: given.get(name) or given["logical_date"] for name in DATE_NAMES}
-            return {name: pendulum.parse(text).in_tz("UTC") for name, text in texts.items()}
-    except (AttributeError, KeyError, TypeError, ValueError):
-        pass
-    return None
-
-
-def dates_in_conf(context: Context) -> Dates | None:
-    conf = getattr(context.get("dag_run"), "conf", None) or {}
-    dates = read_dates(conf.get(CONF_DATES))
-    if conf.get(CONF_DATES) and not dates:
-        raise AirflowFailException(
-            f'In the run\'s conf, {CONF_DATES} must be like {{"logical_date": "2024-03-01"}}.'
-        )
-    return dates
-
-
-def airflows_dates(context: Context) -> Dates:
-    """A run without a logical date gets the time of its trigger."""
-    moment = context.get("logical_date") or context["dag_run"].run_after
-    return {name: context.get(name) or moment for name in DATE_NAMES}
-
-
-def with_dates(context: Context, dates: Dates | None) -> Context:
-    """The context with the macros of these dates. With none, it gets only those that it lacks."""
-    if dates is None and context.get("logical_date") is not None:
-        return context
-    chosen, task = dates or airflows_dates(context), context["task"]
-    macros = date_macros(chosen["logical_date"], task.dag_id, task.task_id) | dict(chosen)
-    changed = copy.copy(context)
-    changed.update({k: v for k, v in macros.items() if v is not None or k not in context})
-    return changed
-
-
 def task_states(context: Context) -> dict[str, str]:
     run_id, instance = context["run_id"], context["ti"]
     if is_airflow_3():
@@ -1222,7 +1150,7 @@ def task_states(context: Context) -> dict[str, str]:
 
 
 def skip_task(task_id: str, context: Context) -> None:
-    """Call it last: on Airflow 3 it ends this task, as a success."""
+    """Skip a later task. Call it last: on Airflow 3 it ends this task, as a success."""
     if is_airflow_3():
         try:
             from airflow.sdk.exceptions import DownstreamTasksSkipped
@@ -1285,7 +1213,7 @@ class KedroPodManager(PodManager):
         super().delete_pod(pod)
 
     def ending(self, name: str, namespace: str) -> Ending | None:
-        """Why the pod ended. Of one that this task deleted, as things stood before that."""
+        """Why the pod ended. If this task deleted it, the answer is from just before that."""
         if name in self.deleted:
             return self.deleted[name]
         with ignoring(404):
@@ -1296,7 +1224,7 @@ class KedroPodManager(PodManager):
         return Ending("disrupted", f"The pod {name} was deleted.")
 
     def await_others_end(self, namespace: str, selector: str, may_reattach: bool) -> None:
-        """See to it that no earlier pod of the task still runs, but one that will be followed."""
+        """Delete the task's earlier pods and wait for them, except one that will be followed."""
         deadline = time.monotonic() + self.operator.startup_timeout_seconds
         while True:
             pods = with_retries(
@@ -1428,9 +1356,6 @@ def has_time_to_start(operator: KubernetesPodOperator, pod: V1Pod) -> bool:
     return bool((datetime.now(timezone.utc) - since).total_seconds() < seconds)
 
 
-AnyExtension = TypeVar("AnyExtension")
-
-
 def short_hash(*parts: str) -> str:
     return digest(parts, 12)
 
@@ -1446,8 +1371,13 @@ def run_ids(context: Context) -> dict[str, str]:
     return {DAG_ID_LABEL: context["dag"].dag_id, RUN_ID_LABEL: context["run_id"]}
 
 
+def raw_conf(context: Context) -> dict[str, Any]:
+    return dict(getattr(context.get("dag_run"), "conf", None) or {})
+
+
 def run_conf(context: Context) -> dict[str, Any]:
-    conf = dict(getattr(context.get("dag_run"), "conf", None) or {})
+    """The run's conf, with the trigger form's booleans as booleans."""
+    conf = raw_conf(context)
     form = context["dag"].params
     for key, value in conf.items():
         # Airflow 2's form sends an optional boolean as text.
@@ -1455,6 +1385,12 @@ def run_conf(context: Context) -> dict[str, Any]:
         if is_field and "boolean" in form.get_param(key).schema.get("type", ()):
             conf[key] = value == "true"
     return conf
+
+
+def job_conf(context: Context) -> dict[str, Any]:
+    """What `run-once` and PipelineJob have noted in the run's conf."""
+    job = raw_conf(context).get(CONF_JOB)
+    return job if isinstance(job, dict) else {}
 
 
 def load_versions(conf: dict[str, Any]) -> dict[str, str]:
@@ -1471,6 +1407,75 @@ def variable(name: str) -> str:
     if value is None:
         raise AirflowFailException(f"The Airflow Variable {name!r} does not exist. Create it.")
     return str(value)
+
+
+SYNC_SECONDS = 300
+
+
+def require_uploaded_version(content_hash: str, context: Context) -> None:
+    """Reschedule or fail the task if this DAG file is older than the one that was uploaded."""
+    own, log = plan_part(content_hash), context["task"].log
+    match job_conf(context).get(JOB_DAG):
+        case {"plan": plan, "replaced": replaced, "at": int(at) | float(at)} if plan != own:
+            versions = f"This worker has version {own} of the DAG file, and the run is for {plan}"
+        case _:
+            return
+    may_wait = can_reschedule() and time.time() < at + SYNC_SECONDS
+    # The version before may arrive late, or be deployed again. Only waiting tells which it is.
+    may_be_late = may_wait and own == replaced and not context["dag_run"].clear_number
+    if not may_be_late and os.path.getmtime(context["dag"].fileloc) > at:
+        log.warning("%s. The worker's arrived after the run began, so it is used.", versions)
+    elif may_wait:
+        log.warning("%s. Waiting for that to arrive.", versions)
+        # Airflow 2 starts a task that is not a sensor again at once, whatever the date says.
+        time.sleep(5)
+        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=10))
+    else:
+        raise AirflowException(
+            f"{versions}, which has not reached it in {time.time() - at:.0f} s. Once "
+            "the file is copied to the workers, use `kedro airflow-k8s runs retry`."
+        )
+
+
+def read_dates(given: object) -> Dates | None:
+    """The dates that `encode_dates` wrote, or None. The interval may be left out."""
+    try:
+        if isinstance(given, dict):
+            texts = {name: given.get(name) or given["logical_date"] for name in DATE_NAMES}
+            return {name: pendulum.parse(text).in_tz("UTC") for name, text in texts.items()}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    return None
+
+
+def dates_in_conf(context: Context) -> Dates | None:
+    conf = raw_conf(context)
+    dates = read_dates(conf.get(CONF_DATES))
+    if conf.get(CONF_DATES) and not dates:
+        raise AirflowFailException(
+            f'In the run\'s conf, {CONF_DATES} must be like {{"logical_date": "2024-03-01"}}.'
+        )
+    return dates
+
+
+def airflows_dates(context: Context) -> Dates:
+    """The dates that Airflow gave the run, or else the time of its trigger."""
+    moment = context.get("logical_date") or context["dag_run"].run_after
+    return {name: context.get(name) or moment for name in DATE_NAMES}
+
+
+def with_dates(context: Context, dates: Dates | None) -> Context:
+    """The context with the macros of these dates. With none, it gets only those that it lacks."""
+    if dates is None and context.get("logical_date") is not None:
+        return context
+    chosen, task = dates or airflows_dates(context), context["task"]
+    macros = date_macros(chosen["logical_date"], task.dag_id, task.task_id) | dict(chosen)
+    changed = copy.copy(context)
+    changed.update({k: v for k, v in macros.items() if v is not None or k not in context})
+    return changed
+
+
+AnyExtension = TypeVar("AnyExtension")
 
 
 class Extension(Generic[AnyFeature]):
@@ -1729,7 +1734,7 @@ class AssetEvents(Extension[Assets]):
 
 
 class NotesItsEnd:
-    """Airflow calls `post_execute` after a success, deferred or not."""
+    """Records a task's success in `post_execute`, which Airflow calls for deferred tasks too."""
 
     project: KedroProject
     task_id: str
@@ -1966,7 +1971,7 @@ class RunVolume(Extension[Volume]):
         return pod
 
     def provide(self, client: CoreV1Api, context: Context) -> None:
-        """See to it that the PVC exists, and leave its name in an XCom for pod templates."""
+        """Create the PVC if it is missing, and leave its name in an XCom for pod templates."""
         context["ti"].xcom_push(key=PVC_XCOM, value=self.claim_name(context))
         if self.settings.claim_spec:
             self.ensure(client, context)
@@ -2018,11 +2023,7 @@ class RunVolume(Extension[Volume]):
         """The metadata of the expired PVCs of this DAG's other runs that no unfinished pod uses."""
         mine, namespace = f"{DAG_LABEL}={run_labels(context)[DAG_LABEL]}", self.settings.namespace
         pods = with_retries(client.list_namespaced_pod, namespace, label_selector=mine).items
-        busy = {
-            pod.metadata.labels.get(RUN_LABEL)
-            for pod in pods
-            if pod.status.phase not in ("Succeeded", "Failed")
-        }
+        busy = {pod.metadata.labels.get(RUN_LABEL) for pod in pods if not has_ended(pod)}
         busy.add(run_labels(context)[RUN_LABEL])
         list_claims = client.list_namespaced_persistent_volume_claim
         claims = with_retries(list_claims, namespace, label_selector=mine)

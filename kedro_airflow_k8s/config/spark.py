@@ -57,7 +57,7 @@ class Spark(Section):
     user_post_init_path: str | None = None
     """A shell fragment that runs after it."""
     python: str | None = None
-    """The cluster's interpreter; unset takes its first Python that is 3.10 or newer."""
+    """The cluster's interpreter; unset takes the project's version, or else the first from 3.10."""
     idle_timeout: Duration = timedelta(hours=1)
     """A created cluster ends itself after this long without a job."""
     poll_interval: Duration = timedelta(seconds=30)
