@@ -72,7 +72,7 @@ def _debug_option(hidden: bool) -> click.Option:
 
 def _accept_the_groups_options(command: click.Command) -> None:
     """Let --debug, --env and --pipeline follow the command, as they do in `kedro run`."""
-    if not any(option.name == "debug" for option in command.params):
+    if not any("--debug" in option.opts for option in command.params):
         command.params.append(_debug_option(hidden=True))
         command.params += [
             click.Option(names, expose_value=False, hidden=True, callback=remember)

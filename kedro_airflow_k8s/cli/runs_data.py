@@ -76,7 +76,7 @@ def fetch(
 @click.command("replay")
 @click.argument("run_id", required=False)
 @click.option("--node", "name", help="The node to run. [default: the one that failed]")
-@click.option("--pdb", "debug", is_flag=True, help="Start the debugger where the node raises.")
+@click.option("--pdb", "with_pdb", is_flag=True, help="Start the debugger where the node raises.")
 @params_option
 @which_dag_option
 @context_option
@@ -86,7 +86,7 @@ def replay_node(
     invocation: Invocation,
     run_id: str | None,
     name: str | None,
-    debug: bool,
+    with_pdb: bool,
     params: dict[str, object],
     dag_name: str | None,
     context: str | None,
@@ -113,9 +113,9 @@ def replay_node(
             f"The run had other values of {some(edited_here)}. To replay it as it was, check out "
             "its configuration, or give those values with --params."
         )
-    if not replay(node, inputs, catalog.folder, scratch / "outputs", debug, say):
+    if not replay(node, inputs, catalog.folder, scratch / "outputs", with_pdb, say):
         raise PluginError(
-            f"The node '{name}' failed here." + ("" if debug else " Add --pdb to look around.")
+            f"The node '{name}' failed here." + ("" if with_pdb else " Add --pdb to look around.")
         )
     say(f"The node '{name}' succeeded here.")
 

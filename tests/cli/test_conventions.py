@@ -69,6 +69,17 @@ def test_the_environment_and_the_pipeline_may_follow_the_command(commands, make_
     assert project.read("dags/tiny.py") == before
 
 
+def test_every_command_takes_the_options_of_the_group():
+    def lacking(command):
+        names = {name for option in command.params for name in option.opts}
+        yield from [] if {"-e", "-p", "--debug"} <= names else [command.name]
+        for inner in getattr(command, "commands", {}).values():
+            yield from lacking(inner)
+
+    every = (airflow_k8s.get_command(None, name) for name in airflow_k8s.list_commands(None))
+    assert not [name for command in every for name in lacking(command)]
+
+
 def test_json_is_short_for_the_format_of_that_name(commands, make_project):
     project = make_project()
     commands(project, "plan", "--json", "-o", "plan.json")
