@@ -1,5 +1,6 @@
 """`init`."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import click
@@ -11,6 +12,7 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.packages import packages_for
 from kedro_airflow_k8s.scaffold import files
+from kedro_airflow_k8s.scaffold.building import names_a_registry
 from kedro_airflow_k8s.scaffold.choices import Choices
 from kedro_airflow_k8s.scaffold.platforms import PLATFORMS
 from kedro_airflow_k8s.scaffold.plugin_source import plugin_source
@@ -90,13 +92,14 @@ def init(
     settings = files.settings_path(project)
     wanted: files.Files = {}
     steps = []
-    if not (extras and settings.exists() and choices == Choices()):
+    if not (extras and settings.exists() and choices == Choices(build=build)):
         wanted |= files.settings_files(project, found, choices, with_dockerfile)
     every = [RunConfig()] if wanted else _settings(invocation)
     stores = packages_for([storage, *(u for s in every for u in (s.storage.url, s.caching.url))])
-    if extras:
+    needs_dockerfile = with_dockerfile or (extras and not (project.path / "Dockerfile").exists())
+    if needs_dockerfile or with_github_actions:
         plugin = plugin_source(source)
-        if with_dockerfile or not (project.path / "Dockerfile").exists():
+        if needs_dockerfile:
             spark = spark_image(found, every)
             wanted |= files.docker_files(project, found, plugin, invocation.pipeline, stores, spark)
             tag = (image or found.image) if settings in wanted else "IMAGE"
@@ -107,10 +110,7 @@ def init(
     for path in wanted:
         say(f"Wrote {files.shown(path, project.path)}")
     say(f"\nNext, look over {files.shown(settings, project.path)}, and then:")
-    if platform and not airflow_url:
-        steps.append("# Set `host` to Airflow's URL.")
-    if choices.platform.has_dag_bucket and not output:
-        steps.append("# Set `output` to the DAG folder in the environment's bucket.")
+    steps += _left_to_set(choices, None if settings in wanted else every[0])
     if stores:
         where = "here" if project.path / "Dockerfile" in wanted else "here and in the image"
         steps.append(f"# The store needs {' and '.join(stores)}: install that {where}.")
@@ -119,6 +119,18 @@ def init(
         if storage and " runs start" in step:
             say("  kedro airflow-k8s code upload")
         say(f"  {step}")
+
+
+def _left_to_set(choices: Choices, kept: RunConfig | None) -> Iterator[str]:
+    """The settings that the user has yet to fill in. `kept` are those that the project had."""
+    if choices.build and kept and not kept.build_image:
+        yield "# Set `build_image: true` under `run_config`."
+    if choices.build and not names_a_registry((kept.image if kept else choices.image) or ""):
+        yield "# Set `image` to a name in your registry, such as ghcr.io/team/project."
+    if choices.platform_name and not choices.host:
+        yield "# Set `host` to Airflow's URL."
+    if choices.platform.has_dag_bucket and not choices.output:
+        yield "# Set `output` to the DAG folder in the environment's bucket."
 
 
 def _settings(invocation: Invocation) -> list[RunConfig]:

@@ -1,4 +1,4 @@
-"""The project, and the Airflow, that a command means."""
+"""What every command is given: the project, its settings, and the connection to Airflow."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kedro_airflow_k8s.compiler import Compiled, Compiler, Flags
     from kedro_airflow_k8s.config import PluginConfig
     from kedro_airflow_k8s.remote.connection import AirflowConnection
+    from kedro_airflow_k8s.scaffold.building import ProjectImage
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Invocation:
     def compile_many(
         self, given: "Flags", strict: bool, build: bool | None = False, every: bool = False
     ) -> "list[Compiled]":
-        """The same, and with `every` for each registered pipeline."""
+        """Like `compile`. With `every`, compile each registered pipeline."""
         if every and self.pipeline != DEFAULT_PIPELINE:
             raise click.UsageError("Give --all or --pipeline, not both.")
         if every and "run_name" in given:
@@ -79,20 +80,27 @@ class Invocation:
     def with_own_image(
         self, dags: "list[Compiled]", given: "Flags", build: bool | None, every: bool = False
     ) -> "list[Compiled]":
-        """The DAGs with the image that is tagged by its content, if `build` or the settings ask.
+        """Compile again each DAG whose image is tagged by its content, and build those images.
 
-        With `build` False that image is only named. With None, the settings decide all.
+        `build` is the value of --build/--no-build. True does this for every DAG. None does it for
+        the pipelines that set `build_image`, and False does the same but builds nothing.
         """
-        largest = max(dags, key=lambda dag: len(dag.plan.snapshot.graph.nodes))
-        settings = largest.config.run_config
+        images = [self._own_image(dag, given, build) for dag in dags]
+        distinct = {(image.name, image.pushes): image for image in images if image}
+        for image in () if build is False else distinct.values():
+            image.build(notice)
+        again = {name: self._compile({**given, **flags(name)}, every) for name, _ in distinct}
+        return [again[image.name][i] if image else dags[i] for i, image in enumerate(images)]
+
+    def _own_image(
+        self, dag: "Compiled", given: "Flags", build: bool | None
+    ) -> "ProjectImage | None":
+        settings = dag.config.run_config
         if not (build or (settings.build_image and "image" not in given)):
-            return dags
+            return None
         from kedro_airflow_k8s.scaffold.building import ProjectImage
 
-        image = ProjectImage.of(self.compiler.code_files(largest.plan.snapshot.pipeline), settings)
-        if build is not False:
-            image.build(notice)
-        return self._compile({**given, **flags(image.name)}, every)
+        return ProjectImage.of(self.compiler.code_files(dag.plan.snapshot.pipeline), settings)
 
     def _compile(self, given: "Flags", every: bool) -> "list[Compiled]":
         compiler = self.compiler

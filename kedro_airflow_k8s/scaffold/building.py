@@ -50,7 +50,7 @@ class ProjectImage:
         given = settings.required("image", "--image")
         repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", given, count=1)
         asker = "`build_image`" if settings.build_image else "--build"
-        if pushes and "/" not in repository:
+        if pushes and not names_a_registry(repository):
             raise PluginError(
                 f"{asker} pushes the image, and '{repository}' names no registry. Set `image` to "
                 "a name such as ghcr.io/team/project, or `image_pull_policy: Never` for a cluster "
@@ -85,6 +85,11 @@ class ProjectImage:
             report(f"Pushed {image}.")
 
 
+def names_a_registry(image: str) -> bool:
+    """Whether the image can be pushed. A name such as team/project is one on Docker Hub."""
+    return "/" in image
+
+
 def _builder() -> str:
     chosen = os.environ.get(BUILDER_VARIABLE)
     if chosen and chosen not in _BUILDERS:
@@ -96,7 +101,7 @@ def _builder() -> str:
 
 
 def _options(recipe: str) -> list[str]:
-    """Those of the command in the Dockerfile's `# Build with:` line, without its commit."""
+    """The build options in the Dockerfile's `# Build with:` line, except the commit."""
     command = next(filter(None, map(_COMMAND.match, recipe.splitlines())), None)
     text = re.sub(rf'--build-arg {COMMIT_VARIABLE}=(".*?"|\S*)', "", command[1] if command else "")
     try:

@@ -109,6 +109,44 @@ def test_with_the_setting_every_command_names_the_image_by_its_content(commands,
     assert refused.status == 1 and "needs docker, podman or buildah" in refused.output
 
 
+def test_each_pipeline_has_the_same_image_alone_as_among_all(commands, make_project):
+    source = """
+        names = ("__default__", "gpu", "ready")
+        pipelines = {n: Pipeline([node(lambda: 1, None, "x", name="first")]) for n in names}
+    """
+    own = {
+        "gpu": {"image": "registry.invalid/gpu"},
+        "ready": {"image": "ready:2", "build_image": False},
+    }
+    shared = {"image": "registry.invalid/tiny", "build_image": True}
+    project = make_project(
+        source, config={"run_config": shared, "pipelines": own}, files={"Dockerfile": RECIPE}
+    )
+
+    def image_in(name):
+        return project.read(f"dags/{name}.py").split('image="')[1].partition('"')[0]
+
+    commands(project, "compile", "--all")
+    commands(project, "compile", "-p", "gpu", "-d", "alone")
+    assert image_in("tiny").startswith("registry.invalid/tiny:")
+    assert image_in("tiny-gpu") == image_in("alone") == image_in("tiny").replace("tiny", "gpu")
+    assert image_in("tiny-ready") == "ready:2"
+
+
+def test_a_project_that_has_settings_keeps_them_and_is_told_what_to_add(commands, project):
+    before = project.read(CONFIG)
+    said = commands(project, "init", "--build").output
+    assert project.read(CONFIG) == before and "FROM python" in project.read("Dockerfile")
+    assert "Set `build_image: true`" in said
+
+
+@pytest.mark.parametrize("image", [(), ("-i", "tiny:2"), ("-i", "registry.invalid/tiny")])
+def test_init_asks_for_a_registry_if_the_image_names_none(commands, project, image):
+    (project.path / CONFIG).unlink()
+    said = commands(project, "init", "--build", *image).output
+    assert ("in your registry" in said) == ("registry.invalid/tiny" not in image)
+
+
 @pytest.mark.parametrize(
     ("image", "recipe", "message"),
     [
