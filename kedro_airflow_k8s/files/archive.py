@@ -77,7 +77,7 @@ def unpack(content: bytes, folder: Path) -> None:
             # Python 3.10 has tarfile's own filters only in its later releases.
             for entry in entries:
                 if not entry.isfile() or {"", ".."}.intersection(entry.name.split("/")):
-                    raise PluginError(f"its entry {entry.name!r} is no plain file inside it")
+                    raise PluginError(f"its entry {entry.name!r} is not a plain file inside it")
             for entry in entries:
                 target, source = folder / entry.name, archive.extractfile(entry)
                 assert source
@@ -85,4 +85,4 @@ def unpack(content: bytes, folder: Path) -> None:
                 target.write_bytes(source.read())
                 target.chmod(0o755 if entry.mode & 0o100 else 0o644)
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise PluginError(f"it is no readable {ENDING} file ({error})") from None
+        raise PluginError(f"it is not a readable {ENDING} file ({error})") from None

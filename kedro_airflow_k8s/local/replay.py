@@ -18,13 +18,13 @@ from kedro_airflow_k8s.remote.run_catalog import RunCatalog
 
 
 def load_inputs(node: Node, recorded: NodeRecord, catalog: RunCatalog) -> dict[str, object]:
-    inputs, faults = {}, []
+    inputs, errors = {}, []
     for name in dict.fromkeys(node.inputs):
         try:
             inputs[name] = catalog.load(name, recorded)
         except PluginError as error:
-            faults.append(str(error))
-    raise_together(f"The inputs of '{node.name}' cannot be loaded", list(dict.fromkeys(faults)))
+            errors.append(str(error))
+    raise_together(f"The inputs of '{node.name}' cannot be loaded", list(dict.fromkeys(errors)))
     return inputs
 
 

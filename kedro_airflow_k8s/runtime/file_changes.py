@@ -17,7 +17,7 @@ Stamps = dict[str, tuple[int, ...]]
 
 def stamps_at(project: Path, path: str) -> Stamps:
     """The files and folders that a dataset's path covers."""
-    # Brackets in a name that exists are no pattern.
+    # Brackets in a name that exists are not a pattern.
     root = path if (project / path).exists() else fixed_part(path)
     return {name: found for name, found in _walk(project, root) if covers(path, name)}
 

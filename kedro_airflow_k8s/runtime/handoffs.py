@@ -172,12 +172,12 @@ def _tie_to_this_process(cls: type) -> str | None:
 
 
 def spark_part(part: str, description: object) -> NoReturn:
-    """Stands in a pickle for a Spark value. The unpickler, which knows the folder, replaces it."""
+    """A placeholder for a Spark value in a pickle. The unpickler replaces it with the value."""
     raise pickle.UnpicklingError("Read hand-offs with read_value.")
 
 
 def array_part(description: object) -> NoReturn:
-    """Stands in a pickle for the next large array."""
+    """A placeholder for the next large array in a pickle."""
     raise pickle.UnpicklingError("Read hand-offs with read_value.")
 
 

@@ -21,11 +21,11 @@ source_in_use: dict[str, str] = {}
 
 def check_image(code: CodeSpec, commit: str, project: Path) -> bool:
     """Whether the image has the DAG's code. If not, warn or raise as `image_check` says."""
-    if not (fault := other_code(code, commit, project)):
+    if not (message := other_code(code, commit, project)):
         return True
     if code.must_match:
-        raise PluginError(fault)
-    print(f"Warning: {fault} To fail such a task, set `image_check: fail`.", flush=True)
+        raise PluginError(message)
+    print(f"Warning: {message} To fail such a task, set `image_check: fail`.", flush=True)
     return False
 
 

@@ -1,4 +1,4 @@
-"""Notices when nodes change the variables of the project's modules, which no resume brings back."""
+"""Notices when nodes change variables of the project's modules, which a retry cannot restore."""
 
 import logging
 import pickle

@@ -143,7 +143,7 @@ class NodeLog:
         say(*[f"::group::{node.name}"] * self._folds, *lines)
 
     def _measure(self, i: int) -> None:
-        cpu, memory = self._meter.helpers(time.monotonic() - self._started[i])
+        cpu, memory = self._meter.children(time.monotonic() - self._started[i])
         self._cpu_before[i] -= cpu
         self._cpu[i] = self._meter.cpu_seconds() - self._cpu_before[i]
         peak = self._meter.peak_bytes()

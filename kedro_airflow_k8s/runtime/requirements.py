@@ -12,7 +12,7 @@ from kedro_airflow_k8s.errors import PluginError
 
 def unmet_requirements(requirements: Iterable[str]) -> list[str]:
     """Describe each one that is missing or has a wrong version: "pandas>=2.2 (it has 2.1.4)"."""
-    found = (fault for text in requirements for fault in _unmet(Requirement(text), "", set()))
+    found = (unmet for text in requirements for unmet in _unmet(Requirement(text), "", set()))
     return list(dict.fromkeys(found))
 
 
@@ -44,7 +44,7 @@ def _unmet(wanted: Requirement, extra: str, seen: set[tuple[str, str]]) -> Itera
     for own in sorted(each for each in wanted.extras if (name, each) not in seen):
         seen.add((name, own))
         for each in _of_an_extra(name, own):
-            yield from (f"{fault} for {name}[{own}]" for fault in _unmet(each, own, seen))
+            yield from (f"{unmet} for {name}[{own}]" for unmet in _unmet(each, own, seen))
 
 
 def _of_an_extra(name: str, extra: str) -> Iterator[Requirement]:

@@ -30,7 +30,7 @@ class Progress:
 
 
 def nodes_to_keep(progress: Progress) -> tuple[int, str]:
-    """How many of the first finished nodes to keep, and the dataset that first forbade more."""
+    """How many of the first finished nodes to keep, and the dataset that rules out more."""
     count = min(len(progress.finished), len(_all(progress)) - 1)
     cause = ""
     for first, last, name in sorted(_ties(progress), reverse=True):

@@ -110,7 +110,7 @@ def loader_class(
             if key == "credentials":
                 from_a_hook = self.hook_set_credentials
                 section = credentials.read(partial(super().__getitem__, key), from_a_hook)
-                # A loader may have stored what it read, and that is no hook's doing.
+                # A loader may have stored what it read, which does not mean that a hook set it.
                 self.hook_set_credentials = from_a_hook
             else:
                 section = self.with_run_values(key)

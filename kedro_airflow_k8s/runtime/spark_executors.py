@@ -1,4 +1,4 @@
-"""What a driver and its executors' pods arrange between them, beyond what Spark does.
+"""Lets executors' pods be decommissioned, and checks that they have the driver's code.
 
 The driver calls `add_executor_defaults`, and each executor calls `prepare_executor`.
 """

@@ -30,7 +30,12 @@ from kedro_airflow_k8s.runtime.registry import Registry
 from kedro_airflow_k8s.runtime.resume import Resumer
 from kedro_airflow_k8s.runtime.session import open_project, open_session
 from kedro_airflow_k8s.runtime.supervisor import Stopped, raise_if_stopped
-from kedro_airflow_k8s.runtime.task_context import TaskContext, open_store, store_url, tasks_tidy
+from kedro_airflow_k8s.runtime.task_context import (
+    TaskContext,
+    open_store,
+    store_url,
+    tasks_clean_up,
+)
 from kedro_airflow_k8s.runtime.task_datasets import TaskDatasets
 from kedro_airflow_k8s.runtime.task_files import TaskFiles
 
@@ -46,13 +51,13 @@ def run_task(payload: Payload, project: Path, events: TaskEvents) -> bool:
     TaskCredentials(payload).give_to_other_loaders()
     store = open_store(payload)
     check = payload.task if isinstance(payload.task, CheckSpec) else None
-    tidied = store if tasks_tidy(payload) and not (check and check.surveys) else None
-    if tidied:
-        tidied.begin(payload.task.id, payload.project.keep_days)
+    to_clean = store if tasks_clean_up(payload) and not (check and check.surveys) else None
+    if to_clean:
+        to_clean.begin(payload.task.id, payload.project.keep_days)
         # A DAG of 1.0 may name no task to sweep, and give no count of its tasks.
         if payload.task.sweeps or not payload.project.tasks:
             with _housekeeping():
-                tidied.sweep()
+                to_clean.sweep()
     elif store and payload.task.sweeps and payload.run.basis and store_url(payload):
         # A failed task may have left values for its next try.
         with _housekeeping():
@@ -60,15 +65,15 @@ def run_task(payload: Payload, project: Path, events: TaskEvents) -> bool:
     context = TaskContext(payload, project, store)
     done = _check(context, check, events) if check else _work(context, events)
     raise_if_stopped()
-    if tidied and done and payload.project.tasks:
+    if to_clean and done and payload.project.tasks:
         with _housekeeping():
             for task in done:
-                tidied.mark_done(task)
+                to_clean.mark_done(task)
             if payload.run.checked:
                 # After a check, any task may be the last to have work, and the check counts as one.
-                tidied.delete_if_done(payload.project.tasks + 1)
+                to_clean.delete_if_done(payload.project.tasks + 1)
             elif payload.task.last:
-                tidied.delete_if_done(payload.project.tasks)
+                to_clean.delete_if_done(payload.project.tasks)
     return bool(done)
 
 
@@ -241,7 +246,7 @@ def _with_task(context: TaskContext, task: TaskSpec) -> TaskContext:
 
 @contextmanager
 def _housekeeping() -> Iterator[None]:
-    """Log an error in tidying the run's store, and go on: a later sweep deletes what is left."""
+    """Log an error in cleaning up the run's store, and go on: a later sweep deletes the rest."""
     try:
         yield
     except Exception as error:

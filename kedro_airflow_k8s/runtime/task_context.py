@@ -26,7 +26,7 @@ def store_url(payload: Payload) -> str | None:
     return payload.run.store or payload.project.store
 
 
-def tasks_tidy(payload: Payload) -> bool:
+def tasks_clean_up(payload: Payload) -> bool:
     """Whether the run's tasks delete its folder in the store, and sweep those of expired runs."""
     own_store = bool(payload.run.store) and not payload.run.local
     return own_store or bool(payload.project.tasks and payload.project.tidy)
@@ -34,7 +34,7 @@ def tasks_tidy(payload: Payload) -> bool:
 
 def is_cleaned_up(payload: Payload) -> bool:
     """Whether the run's store gets deleted in the end, so that a task may add unplanned files."""
-    return tasks_tidy(payload) or payload.run.local or not store_url(payload)
+    return tasks_clean_up(payload) or payload.run.local or not store_url(payload)
 
 
 def open_store(payload: Payload) -> RunStore | None:

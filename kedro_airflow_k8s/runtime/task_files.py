@@ -49,14 +49,14 @@ class TaskFiles:
             if name in restored and self._is_apart_from_the_check(dataset):
                 senders.insert(0, CHECK_TASK)
             for sender in senders:
-                changes |= changes_to(dataset, self._changes_by(sender, name))
+                changes |= _changes_to(dataset, self._changes_by(sender, name))
         self._put_in_place(changes)
 
     def restore(self, sender: str, datasets: Iterable[DatasetSpec]) -> None:
         """Bring back what `send_so_far` sent. Call it after `watch`: these count as written."""
         changes: dict[str, Change] = {}
         for dataset in datasets:
-            changes |= changes_to(dataset, self._changes_by(sender, dataset.name))
+            changes |= _changes_to(dataset, self._changes_by(sender, dataset.name))
         self._put_in_place(changes)
 
     def send_so_far(
@@ -212,7 +212,7 @@ class TaskFiles:
         taken = [each.path or "" for each in self._written if not covers(each.path or "", path)]
         beside = {} if dataset.versioned else stamps_beside(self._project, path, taken)
         if self._is_on_a_mount(dataset) and not self._travels(dataset):
-            # Other tasks write beside it meanwhile, so only a file in its stead can be its own.
+            # Other tasks write beside it meanwhile, so only a file in its place can be its own.
             beside = {k: v for k, v in beside.items() if not inside and k.startswith(f"{path}.")}
         return inside, beside
 
@@ -229,7 +229,7 @@ class TaskFiles:
         return restored.local and not (payload.run.local or on_volume)
 
 
-def changes_to(dataset: DatasetSpec, changes: Mapping[str, Change]) -> dict[str, Change]:
+def _changes_to(dataset: DatasetSpec, changes: Mapping[str, Change]) -> dict[str, Change]:
     paths = [file.path or "" for file in dataset.files_opened]
     return {
         path: change

@@ -19,7 +19,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.process = os.getpid()
-        self._helpers_cpu: dict[int, float] = {}
+        self._children_cpu: dict[int, float] = {}
         self._status: int | None = None
         self._reset: int | None = None
         # Without these files, as on macOS and gVisor, the peak is that of the task so far.
@@ -42,7 +42,7 @@ class Meter:
         unit = 1 if sys.platform == "darwin" else 1024
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
-    def helpers(self, seconds: float) -> tuple[float, int]:
+    def children(self, seconds: float) -> tuple[float, int]:
         """The CPU time since the last call, and the memory, of live children such as a JVM."""
         cpu, memory = 0.0, 0
         # A Spark cluster on which the init script has not run may lack psutil.
@@ -52,8 +52,8 @@ class Meter:
             with suppress(psutil.Error):
                 for child in psutil.Process().children(recursive=True):
                     used = sum(child.cpu_times()[:2])
-                    cpu += used - self._helpers_cpu.get(child.pid, 0)
-                    self._helpers_cpu[child.pid] = used
+                    cpu += used - self._children_cpu.get(child.pid, 0)
+                    self._children_cpu[child.pid] = used
                     memory += child.memory_info().rss
         return cpu, memory
 

@@ -43,7 +43,7 @@ class Savepoint:
     """The savepoint of each upstream node whose outputs it was computed from."""
     outputs: dict[str, Output]
     observed: Ingredients = field(default_factory=dict)
-    """What the task was seen to open, which is no part of the fingerprint."""
+    """What the task was seen to open, which is not part of the fingerprint."""
     draws: bool = False
     """The node drew from a random generator that is seeded once for all nodes."""
 

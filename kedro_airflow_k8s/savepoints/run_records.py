@@ -48,8 +48,9 @@ class RunRecords:
     def write_code(self, archive: str) -> None:
         self._write("code", "", archive)
 
-    def code(self) -> object:
-        return self._read("code", "")
+    def code(self) -> str | None:
+        archive: str | None = self._read("code", "")
+        return archive
 
     def write_survey(self, image: str, survey: Mapping[str, Fingerprint]) -> None:
         self._write("surveys", image, {n: f.refusal or f.ingredients for n, f in survey.items()})

@@ -147,7 +147,7 @@ def _strip_docstring(node: ast.AST) -> ast.AST:
 
 
 def _outer_names(scope: symtable.SymbolTable) -> set[str]:
-    """The names that are no local variables, in a scope or in any inside it."""
+    """The names that are not local variables, in a scope or in any inside it."""
     own = {sym.get_name() for sym in scope.get_symbols() if sym.is_global() or sym.is_imported()}
     return own.union(*map(_outer_names, scope.get_children()))
 

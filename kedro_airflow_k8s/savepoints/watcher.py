@@ -163,7 +163,7 @@ class Watcher:
             self._written.add(path)
         libraries = takewhile(lambda name: name != _PROJECT, callers)
         is_watched = _PROJECT in callers and not any(n.startswith(_UNWATCHED) for n in libraries)
-        # What a hook or an import writes is a log or a report, and no part of a node's result.
+        # What a hook or an import writes is a log or a report, and not part of a node's result.
         is_side_effect = writes and (not self._latest_node or "pluggy._manager" in callers)
         is_code = path.endswith(".py") and (writes or os.path.exists(path))
         if (is_watched or is_code) and not is_side_effect:

@@ -17,7 +17,7 @@ class Mismatch:
     """The value as the first `kedro run` had it."""
     difference: Difference
     spark_row_order: bool = False
-    """Only the order of rows from Spark differs, and Spark promises none."""
+    """Only the order of rows from Spark differs, and Spark does not guarantee an order."""
     matters: bool = True
     """False for an input that differs, of a node whose outputs are the same even so."""
     out_of_step: tuple[str, ...] = ()

@@ -30,9 +30,9 @@ class ComparedRuns:
         return [each for result in self.results.values() for each in result.mismatches]
 
     @property
-    def faults(self) -> list[Mismatch]:
+    def caused_by_splitting(self) -> list[Mismatch]:
         """The mismatches that splitting caused, in the order in which `kedro run` met them."""
-        return [each for each in self.mismatches if self._is_fault(each)]
+        return [each for each in self.mismatches if self._is_caused_by_splitting(each)]
 
     @property
     def inherited(self) -> list[str]:
@@ -59,16 +59,16 @@ class ComparedRuns:
                 return name, node
         return None
 
-    def may_hide_a_fault(self) -> bool:
-        """Whether a node's inputs differed harmlessly before the first of the `faults`."""
+    def may_hide_a_mismatch(self) -> bool:
+        """Whether a node's inputs differed harmlessly before splitting first caused a mismatch."""
         for result in self.results.values():
-            if any(map(self._is_fault, result.mismatches)):
+            if any(map(self._is_caused_by_splitting, result.mismatches)):
                 return False
             if result.inherited:
                 return True
         return False
 
-    def _is_fault(self, mismatch: Mismatch) -> bool:
+    def _is_caused_by_splitting(self, mismatch: Mismatch) -> bool:
         return mismatch.matters and not mismatch.spark_row_order and not self.varies(mismatch)
 
 
@@ -79,7 +79,7 @@ def run_and_compare(sides: Sides, plan: Plan) -> ComparedRuns:
     runs = ComparedRuns(first.journal, split, compare(first.journal, split.journal))
     inheriting = [node for node, result in runs.results.items() if result.inherited]
     _repeat_kedro_run(sides, runs)
-    if runs.may_hide_a_fault():
+    if runs.may_hide_a_mismatch():
         again = sides.plan(
             "Running the plan again, and giving each node the inputs that it had in `kedro run`.",
             inputs_from=first.journal,
@@ -149,7 +149,7 @@ def _varying_sources(runs: ComparedRuns) -> dict[str, tuple[str, ...]]:
 
 def _repeat_kedro_run(sides: Sides, runs: ComparedRuns) -> None:
     repeats = runs.repeats
-    while runs.faults and len(repeats) < _REPEATS:
+    while runs.caused_by_splitting and len(repeats) < _REPEATS:
         # An input of the first run may be of no use in another, as a temporary file's name is not.
         inputs_from = None if repeats and repeats[-1].failed else runs.kedro_run
         heading = "Something differs. Repeating `kedro run`, to see whether it differs from itself."

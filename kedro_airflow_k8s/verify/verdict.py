@@ -18,7 +18,7 @@ from kedro_airflow_k8s.verify.reruns import ComparedRuns, run_and_compare
 from kedro_airflow_k8s.verify.scratch import Scratch
 from kedro_airflow_k8s.verify.sides import Request, Sides
 
-_FAULTS_SHOWN = 5
+_DIFFERENCES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class _Report:
     def problems(self) -> Iterator[str]:
         runs = self.runs
         by_dataset: dict[str, Mismatch] = {}
-        for fault in runs.faults:
-            by_dataset.setdefault(fault.value.dataset, fault)
-        for number, fault in enumerate(list(by_dataset.values())[:_FAULTS_SHOWN]):
-            yield from self._difference(fault, first=not number)
-        if others := list(by_dataset)[_FAULTS_SHOWN:]:
+        for mismatch in runs.caused_by_splitting:
+            by_dataset.setdefault(mismatch.value.dataset, mismatch)
+        for number, mismatch in enumerate(list(by_dataset.values())[:_DIFFERENCES_SHOWN]):
+            yield from self._difference(mismatch, first=not number)
+        if others := list(by_dataset)[_DIFFERENCES_SHOWN:]:
             yield f"These differ too: {some(others)}."
         plan = runs.plan.journal
         for task in self.request.plan.tasks:
@@ -104,25 +104,25 @@ class _Report:
             yield f"Not compared: {some(inherited)}, made from inputs that already differ."
         yield from self._limits()
 
-    def _difference(self, fault: Mismatch, first: bool) -> Iterator[str]:
-        value, task = fault.value, self._tasks[fault.value.node]
+    def _difference(self, mismatch: Mismatch, first: bool) -> Iterator[str]:
+        value, task = mismatch.value, self._tasks[mismatch.value.node]
         verb = "read" if value.role == "input" else "written"
         differs = "is the first dataset that differs" if first else "differs too"
         yield (
             f"'{value.dataset}' {differs}, as {verb} by the node "
             f"'{value.node}' in the task '{task.id}'."
         )
-        yield f"  How: {fault.difference.how}."
-        if fault.out_of_step:
+        yield f"  How: {mismatch.difference.how}."
+        if mismatch.out_of_step:
             yield "  `kedro run` gave the same value when it was repeated."
             yield (
-                f"  Likely cause: A value that each task makes anew. {some(fault.out_of_step)} "
+                f"  Likely cause: A value that each task makes anew. {some(mismatch.out_of_step)} "
                 "vary together in `kedro run`, and each on its own in the plan. Look for the order "
                 "of a set, hash(), or an id or time that is cached. Sort the set, or make the "
                 "value in one node and pass it on as a dataset."
             )
             return
-        if anew := self.runs.remade_in_each_task(fault):
+        if anew := self.runs.remade_in_each_task(mismatch):
             yield (
                 f"  Likely cause: A value that each task makes anew. In `kedro run`, "
                 f"'{value.node}' and '{anew[1]}' have the same {anew[0]}, and in the plan they do "
@@ -133,9 +133,9 @@ class _Report:
             yield "  `kedro run` gave the same value when it was repeated."
         else:
             yield "  `kedro run` failed when it was repeated, so the node may vary by itself."
-        yield from self._causes(value.node, task, fault)
+        yield from self._causes(value.node, task, mismatch)
 
-    def _causes(self, node: str, task: Task, fault: Mismatch | None) -> Iterator[str]:
+    def _causes(self, node: str, task: Task, mismatch: Mismatch | None) -> Iterator[str]:
         evidence = Evidence(
             node,
             task,
@@ -145,14 +145,14 @@ class _Report:
             self.sides.shell_variables(),
             self.sides.pod_variables(task.id),
         )
-        first, *others = evidence.causes(fault)
+        first, *others = evidence.causes(mismatch)
         yield f"  Likely cause: {first}"
         yield from (f"  Also possible: {cause}" for cause in others[:2])
 
     def _harmless(self, mismatch: Mismatch) -> str | None:
         name, node = mismatch.value.dataset, mismatch.value.node
         if mismatch.spark_row_order:
-            return f"Spark gave the rows of '{name}' in another order. It promises none."
+            return f"Spark gave the rows of '{name}' in another order. It guarantees no order."
         if not mismatch.matters:
             return f"The input '{name}' of '{node}' differs, but the node's outputs do not."
         blamed = any(node in each.out_of_step for each in self.runs.mismatches)

@@ -200,6 +200,6 @@ def test_unpacking_writes_nothing_if_an_entry_could_lead_outside(tmp_path, name,
         for each in (tarfile.TarInfo("fine"), entry, tarfile.TarInfo("link/outside")):
             archive.addfile(each)
 
-    with pytest.raises(PluginError, match="is no plain file inside it"):
+    with pytest.raises(PluginError, match="is not a plain file inside it"):
         unpack(content.getvalue(), tmp_path / "inside")
     assert not list(tmp_path.iterdir())
