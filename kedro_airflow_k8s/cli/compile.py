@@ -6,6 +6,7 @@ import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation, flags
 from kedro_airflow_k8s.cli.options import (
+    BUILD_HELP,
     dag_name_option,
     image_option,
     project_options,
@@ -16,18 +17,14 @@ from kedro_airflow_k8s.contract.header import same_but_for_commit
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import raise_together
 from kedro_airflow_k8s.remote.ownership import refuse_to_replace_other_code
-from kedro_airflow_k8s.remote.upload import read_file, upload_dag, without_login
+from kedro_airflow_k8s.remote.upload import dag_file_url, read_file, upload_dag, without_login
 
 
 @click.command("compile")
 @click.option("-o", "--output", help="The folder to write to. [default: dags/ in the project]")
 @dag_name_option
 @image_option
-@click.option(
-    "--build",
-    is_flag=True,
-    help="Build and push the image under a tag made from its content, unless that exists.",
-)
+@click.option("--build/--no-build", default=False, help=f"{BUILD_HELP} [default: --no-build]")
 @click.option("--all", "every", is_flag=True, help="Write a DAG for each registered pipeline.")
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the DAG file is stale.")
 @click.option("--force", is_flag=True, help="Replace a file that is not a compiled DAG.")
@@ -51,11 +48,11 @@ def compile_dag(
     dags = invocation.compile_many(flags(image, dag_name), strict, build, every)
     folder = (output or str(invocation.compiler.project.path / "dags")).rstrip("/")
     for dag in () if check or force else dags:
-        url = f"{folder}/{dag.text.header.file_name}"
+        url = dag_file_url(folder, dag.text.header.dag_id)
         refuse_to_replace_other_code(read_file(url), url)
     stale = []
     for dag in dags:
-        url = f"{folder}/{dag.text.header.file_name}"
+        url = dag_file_url(folder, dag.text.header.dag_id)
         if not check:
             beside = {f"{folder}/{k.rpartition('/')[2]}": v for k, v in dag.artifacts.items()}
             upload_dag(folder, dag.text, beside)
@@ -72,5 +69,5 @@ def compile_dag(
         else:
             stale.append(f"{without_login(url)} is stale or missing. Run `compile`, and commit it.")
     if not (check or build or image) and any(dag.config.run_config.build_image for dag in dags):
-        notice("Its image is named, but was not built. To build and push it, add --build.")
+        notice("The image was not built. To build and push it, add --build.")
     raise_together("DAG files are out of date", stale)

@@ -42,12 +42,14 @@ def unpause(invocation: Invocation, dag_name: str | None) -> None:
 @click.command()
 @which_dag_option
 @output_option
-@click.option("--force", is_flag=True, help="Also another pipeline's DAG, or one that is running.")
+@click.option(
+    "--force", is_flag=True, help="Remove it even if it is another pipeline's DAG, or is running."
+)
 @click.pass_obj
 def remove(invocation: Invocation, dag_name: str | None, output: str | None, force: bool) -> None:
     """Pause the DAG and delete its file. Its history in Airflow, and its data, are kept."""
     name, config = invocation.dag_id(dag_name), invocation.config
-    url = f"{(output or config.required('output', '--output')).rstrip('/')}/{name}.py"
+    url = upload.dag_file_url(output or config.required("output", "--output"), name)
     shown = upload.without_login(url)
     if (source := upload.read_file(url)) is None:
         raise PluginError(f"There is no file {shown}. See `kedro airflow-k8s list-pipelines`.")

@@ -28,7 +28,7 @@ from kedro_airflow_k8s.remote.deployment import PARSE_TIMEOUT, SHORT_PARSE_TIMEO
 from kedro_airflow_k8s.remote.ownership import refuse_to_replace_another
 from kedro_airflow_k8s.remote.parsing import ParseWatch, hash_of
 from kedro_airflow_k8s.remote.queues import ensure_pools, manual_steps
-from kedro_airflow_k8s.remote.upload import read_file, upload_dag, without_login
+from kedro_airflow_k8s.remote.upload import dag_file_url, read_file, upload_dag, without_login
 
 
 @click.command("upload-pipeline")
@@ -142,7 +142,7 @@ def _follow(
 
 
 def _warn_of_rival_schedules(dags: Sequence[Compiled]) -> None:
-    """The default pipeline usually has the other pipelines' nodes, and so writes their files."""
+    """Warn if scheduled DAGs write the same files, as the default pipeline and its parts do."""
     writers = defaultdict(list)
     for dag in (dag for dag in dags if len(dags) > 1 and dag.text.header.scheduled):
         for shared in shared_between_runs(dag.plan, dag.config.run_config):
@@ -162,7 +162,7 @@ def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> st
     """Airflow's DAG folder. Raises, before any upload, if a file in it is something else's."""
     folder, refusals = output or dags[0].config.required("output", "--output"), []
     for dag in () if force else dags:
-        url = f"{folder.rstrip('/')}/{dag.text.header.file_name}"
+        url = dag_file_url(folder, dag.text.header.dag_id)
         old = read_file(url)
         try:
             refuse_to_replace_another(old, dag.text.source.encode(), url)

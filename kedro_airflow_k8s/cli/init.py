@@ -43,13 +43,15 @@ from kedro_airflow_k8s.scaffold.survey import survey
 @click.option(
     "--build",
     is_flag=True,
-    help="Let deploying build and push the image (`build_image`), and add a Dockerfile if none.",
+    help="Set `build_image`, so that deploying builds and pushes the image. "
+    "Adds a Dockerfile if there is none.",
 )
 @click.option("--with-dockerfile", is_flag=True, help="Add a Dockerfile and .dockerignore.")
 @click.option(
     "--with-github-actions",
     is_flag=True,
-    help="Add workflows that check each push and deploy each merge, and a Dockerfile if none.",
+    help="Add workflows that check each push and deploy each merge. "
+    "Adds a Dockerfile if there is none.",
 )
 @click.option(
     "--plugin-source",

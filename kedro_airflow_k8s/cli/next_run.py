@@ -11,7 +11,7 @@ from kedro_airflow_k8s.remote.records import Dag
 
 
 def say_next_run(dag: DagSettings) -> None:
-    """By the DAG's own settings, so that it needs no Airflow."""
+    """Say when the DAG runs next. This uses its own settings, and so needs no Airflow."""
     if not dag.schedule:
         say("It has no schedule. Set `cron_expression`, or pass --cron-expression.")
     elif not isinstance(dag.schedule, str):

@@ -119,11 +119,9 @@ accounts_option = partial(
     "group:NAME. Repeat it for each, such as the workers' and the triggerer's.",
 )
 image_option = click.option("-i", "--image", help="The project's image, in place of `image`.")
+BUILD_HELP = "Build and push the image under a tag made from its content, unless that tag exists."
 build_option = click.option(
-    "--build/--no-build",
-    default=None,
-    help="Build and push the image under a tag made from its content, unless that exists. "
-    "[default: `build_image`]",
+    "--build/--no-build", default=None, help=f"{BUILD_HELP} [default: `build_image`]"
 )
 context_option = click.option("--context", help="The kubeconfig's context. [default: current]")
 cron_option = partial(click.option, "-c", "--cron-expression")

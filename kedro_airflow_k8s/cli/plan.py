@@ -13,7 +13,7 @@ from kedro_airflow_k8s.cli.options import (
 from kedro_airflow_k8s.cli.output import json_option, say, warn
 from kedro_airflow_k8s.compiler import Compiled
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.remote.upload import read_file, without_login, write_file
+from kedro_airflow_k8s.remote.upload import dag_file_url, read_file, without_login, write_file
 from kedro_airflow_k8s.views.deployed import read_deployed
 from kedro_airflow_k8s.views.diff import describe_changes
 from kedro_airflow_k8s.views.formats import FORMATS
@@ -26,7 +26,7 @@ from kedro_airflow_k8s.views.formats import FORMATS
     type=click.Choice(list(FORMATS)),
     default="text",
     show_default=True,
-    help="Words, data for programs, or a picture.",
+    help="`json` is for programs. `mermaid`, `svg` and `html` are pictures.",
 )
 @json_option
 @file_option
@@ -59,7 +59,7 @@ def plan(
     invocation.params, form = params, chosen_format(form, as_json)
     if against is not None:
         if form != "text":
-            raise click.UsageError("--diff answers in words. Leave out --format and --json.")
+            raise click.UsageError("--diff prints only text. Leave out --format and --json.")
         text = _differences(invocation.compile(flags(image, dag_name), strict), against)
     elif image or dag_name:
         raise click.UsageError("--image and --dag-name change no plan. Use them with --diff.")
@@ -77,9 +77,7 @@ def plan(
 
 def _differences(dag: Compiled, against: str) -> str:
     folder = against or dag.config.required("output", "a file to --diff")
-    url = (
-        against if against.endswith(".py") else f"{folder.rstrip('/')}/{dag.text.header.file_name}"
-    )
+    url = against if against.endswith(".py") else dag_file_url(folder, dag.text.header.dag_id)
     shown, deployed = without_login(url), read_file(url)
     if deployed is None:
         if against:

@@ -32,7 +32,7 @@ def say_if_the_schedule_changes(dag: Compiled, dag_folder: str) -> None:
 
 
 def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_folder: str) -> None:
-    """Airflow gives a new DAG's tasks to unfinished runs, whose shipped code would not fit them."""
+    """Refuse to change the tasks of unfinished runs, whose shipped code would not fit them."""
     if not (dag.code and (old := _deployed(dag, dag_folder, unless_same_plan=True))):
         return
     name, api = dag.workflow.dag.dag_id, invocation.connection.api
@@ -61,7 +61,7 @@ def _deployed(dag: Compiled, dag_folder: str, unless_same_plan: bool = False) ->
     """What the DAG file that this one replaces holds, if that can be read."""
     header = dag.text.header
     with suppress(PluginError):
-        content = upload.read_file(f"{dag_folder.rstrip('/')}/{header.file_name}") or b""
+        content = upload.read_file(upload.dag_file_url(dag_folder, header.dag_id)) or b""
         source = content.decode(errors="replace")
         if not (unless_same_plan and plan_part(read_header(source).hash) == plan_part(header.hash)):
             from kedro_airflow_k8s.views.deployed import read_deployed

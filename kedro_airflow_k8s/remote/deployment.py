@@ -57,12 +57,12 @@ class DagFile:
 def deploy(
     api: AirflowApi, file: DagFile, folder: str, consent: Consent, timeout: float, report: Report
 ) -> tuple[Dag, Fields]:
-    """Upload the DAG, and return once Airflow serves this very version, or one that will do.
+    """Upload the DAG, and return once Airflow serves it, or one that differs only in shipped code.
 
     Also returns what a worker needs to tell whether its copy of the file is that version.
     """
     header = file.header
-    target = f"{folder.rstrip('/')}/{header.file_name}"
+    target = upload.dag_file_url(folder, header.dag_id)
     shown = upload.without_login(target)
     (before, refusal), replaced = api.dag_if_allowed(header.dag_id), upload.read_file(target)
     if refusal and replaced not in (None, file.source):
@@ -81,7 +81,7 @@ def deploy(
         upload.write_file(url, artifact.content, **artifact.options)
     if file.shipment:
         report(file.shipment.upload())
-    plan, old = plan_part(header.hash), _header_of(replaced)
+    plan, old = plan_part(header.hash), upload.header_of(replaced)
     version = {
         "plan": plan,
         "replaced": old and plan_part(old.hash),
@@ -126,9 +126,7 @@ def await_upload(api: AirflowApi, dag_id: str, folder: str | None, report: Repor
     """Give Airflow time to load the DAG's file in `folder`, if it has not loaded that version."""
     header = None
     with suppress(PluginError):
-        header = (
-            _header_of(upload.read_file(f"{folder.rstrip('/')}/{dag_id}.py")) if folder else None
-        )
+        header = upload.deployed_header(folder, dag_id)
     if not header:
         return
     wanted, (before, refusal) = header.hash, api.dag_if_allowed(dag_id)
@@ -165,17 +163,11 @@ def unpause(api: AirflowApi, dag: Dag, consent: Consent, report: Report) -> None
         report(f"Unpaused the DAG '{dag.dag_id}'.")
 
 
-def _header_of(source: bytes | None) -> Header | None:
-    with suppress(PluginError):
-        return read_header((source or b"").decode(errors="replace"))
-    return None
-
-
 def _refuse_to_drop_schedule(header: Header, dag: Dag | None, replaced: bytes | None) -> None:
     if header.scheduled:
         return
     # Airflow may not have read the file yet, or may be behind it.
-    old = _header_of(replaced)
+    old = upload.header_of(replaced)
     scheduled = old.scheduled if old else bool(dag and dag.schedule and (dag.usable or replaced))
     if scheduled:
         raise PluginError(

@@ -10,7 +10,7 @@ from kedro_airflow_k8s.remote.run_data import RunData
 
 
 def edited_nodes(record: RunRecord, project: Project) -> list[str]:
-    """The finished nodes whose code is now another, in order. Unknown under another Python."""
+    """The finished nodes whose code has changed since, in order. Empty under another Python."""
     start = record.start
     if not (start and start.python == PYTHON and start.pipeline in project.pipelines):
         return []

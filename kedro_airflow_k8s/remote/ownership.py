@@ -34,7 +34,7 @@ def refuse_to_replace_another(old: bytes | None, new: bytes, url: str) -> None:
 
 
 def refuse_to_replace_other_code(old: bytes | None, url: str) -> None:
-    """Any compiled DAG can be compiled again, but a file that someone wrote would be lost."""
+    """Refuse to replace a file that someone wrote. Any compiled DAG can be compiled again."""
     if old and not (owner_of(old) or GENERATOR_TAG.encode() in old):
         raise PluginError(
             f"{without_login(url)} is not a DAG that this plugin compiled, and is left as it is. "

@@ -14,7 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kedro_airflow_k8s.contract.header import read_header
 from kedro_airflow_k8s.contract.names import CONF_CODE, code_part, digest, store_folder
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, code_folder
@@ -90,7 +89,8 @@ class CodeStore:
         from kedro_airflow_k8s.remote.parsing import hash_of
 
         served = api.dag(self.dag_id)
-        hashes = [served and hash_of(served), self._hash_in_the_dag_folder()]
+        uploaded = upload.deployed_header(self.dag_folder, self.dag_id)
+        hashes = [hash_of(served) if served else None, uploaded.hash if uploaded else None]
         named = {code_part(each) for each in hashes if each}
         runs = list(api.runs(self.dag_id, ("queued", "running", "failed"))) if served else []
         named |= {str(run.conf.get(CONF_CODE)) for run in runs}
@@ -133,13 +133,6 @@ class CodeStore:
             return record["archive"], recent
         except (ValueError, KeyError, TypeError, AttributeError):
             raise PluginError(f"{url} is damaged. Delete it, and deploy the DAG again.") from None
-
-    def _hash_in_the_dag_folder(self) -> str | None:
-        if self.dag_folder:
-            source = upload.read_file(f"{self.dag_folder.rstrip('/')}/{self.dag_id}.py") or b""
-            with suppress(PluginError):
-                return read_header(source.decode(errors="replace")).hash
-        return None
 
 
 def _times(folder: str, ending: str = "") -> dict[str, float]:

@@ -26,7 +26,7 @@ LONGEST_OUTAGE = 600.0
 _FIRST_PAUSE = 0.5
 PAGE = 100
 _ATTEMPTS = 4
-_PASSING_FAULTS = (429, 500, 502, 503, 504)
+_TEMPORARY_ERRORS = (429, 500, 502, 503, 504)
 # The Date header has whole seconds, and an answer takes time to arrive.
 _CLOCK_TOLERANCE = timedelta(seconds=10)
 
@@ -185,7 +185,7 @@ class Transport:
             answer = self._http.request(method, self.host + url, **request)
         except (httpx.RequestError, httpx.InvalidURL, UnicodeError) as error:
             raise self._no_answer(error) from None
-        if answer.status_code in _PASSING_FAULTS:
+        if answer.status_code in _TEMPORARY_ERRORS:
             raise Unavailable(
                 f"Airflow at {self.host} is not serving requests (HTTP {answer.status_code}). "
                 "Try again, or see its API server's log."

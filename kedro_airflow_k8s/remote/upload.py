@@ -1,4 +1,4 @@
-"""Puts a compiled DAG where Airflow will find it."""
+"""Reads and writes the files in Airflow's DAG folder, or at any URL, with clear errors."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from fsspec.core import url_to_fs
 
+from kedro_airflow_k8s.contract.header import Header, read_header
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files import urls
 from kedro_airflow_k8s.workflow.render import DagText
@@ -15,9 +16,25 @@ def upload_dag(folder: str, text: DagText, artifacts: Mapping[str, urls.Artifact
     """Upload the artifacts, then the DAG that needs them, and return the DAG's URL."""
     for url, artifact in artifacts.items():
         write_file(url, artifact.content, **artifact.options)
-    url = f"{folder.rstrip('/')}/{text.header.file_name}"
+    url = dag_file_url(folder, text.header.dag_id)
     write_file(url, text.source.encode())
     return url
+
+
+def dag_file_url(folder: str, dag_id: str) -> str:
+    return f"{folder.rstrip('/')}/{dag_id}.py"
+
+
+def header_of(source: bytes | None) -> Header | None:
+    """The header of a compiled DAG. None for a missing file, or for any other."""
+    with suppress(PluginError):
+        return read_header((source or b"").decode(errors="replace"))
+    return None
+
+
+def deployed_header(folder: str | None, dag_id: str) -> Header | None:
+    """The header of the DAG's file in Airflow's DAG folder, if that is known and has one."""
+    return header_of(read_file(dag_file_url(folder, dag_id))) if folder else None
 
 
 def write_file(url: str, content: bytes, **options: object) -> None:

@@ -101,6 +101,7 @@ def test_with_the_setting_every_command_names_the_image_by_its_content(commands,
     first = image_after("compile")
     assert first.startswith("registry.invalid/tiny:")
     assert image_after("upload-pipeline", "--no-build") == first
+    assert image_after("compile", "--no-build") == first
     assert "is up to date" in commands(project, "compile", "--check", env={"PATH": ""}).output
     project.write(SOURCE, project.read(SOURCE) + "# edited\n")
     assert image_after("compile") != first
