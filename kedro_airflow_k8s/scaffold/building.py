@@ -59,7 +59,7 @@ class ProjectImage:
         if not (folder / "Dockerfile").is_file():
             raise PluginError(f"{asker} needs a Dockerfile. Add one with `init --with-dockerfile`.")
         with reading_code():
-            recipe = (folder / "Dockerfile").read_text("utf-8-sig")
+            recipe = (folder / "Dockerfile").read_text("utf-8-sig", "replace")
             options = _options(recipe)
             files = _what_counts(code, recipe, settings.code.ship)
             files |= _other_contexts(options, folder)

@@ -163,3 +163,10 @@ def test_what_keeps_an_image_from_being_built_is_named(commands, project, image,
     refused = commands(project, *arguments, env={"PATH": ""}, check=False)
     assert refused.status == 1 and message in refused.output
     assert not (project.path / "dags").exists()
+
+
+def test_a_dockerfile_need_not_be_in_utf_8(commands, project):
+    project.write("Dockerfile", b"# caf\xe9\nFROM scratch\n")
+    project.configure(image="registry.invalid/tiny", build_image=True)
+    commands(project, "compile")
+    assert "registry.invalid/tiny:" in project.read("dags/tiny.py")
