@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "cebefeb6ec015167.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "517d26cba339035e.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "cebefeb6ec015167.97a314e7c883.2e23"
+CONTENT_HASH = "517d26cba339035e.97a314e7c883.2e23"
 
 
 def workflow():
@@ -329,10 +329,16 @@ RUNTIME = "kedro_airflow_k8s.runtime"  # deployed DAGs run these modules, so the
 SEEDING = RUNTIME + ".seeding"
 JOB_PAYLOAD = "payload"  # the keys of those values
 JOB_ENVIRONMENT = "environment"
+NAME_HASH_LENGTH = 8
 
 
 def digest(value: object, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def escape_dollars(text: str) -> str:
+    """The same JSON with no `$`, which Kubernetes would expand in an argument or a variable."""
+    return text.replace("$", "\\u0024")
 
 
 def plan_part(content_hash: str) -> str:
@@ -346,13 +352,13 @@ def store_folder(name: str, *owners: str) -> str:
 
 
 def name_hashes(names: Iterable[str]) -> str:
-    """A set of names in eight characters each, for `not_among`."""
-    return "".join(sorted(digest(name, 8) for name in names))
+    """A set of names in a few characters each, for `not_among`."""
+    return "".join(sorted(digest(name, NAME_HASH_LENGTH) for name in names))
 
 
 def not_among(names: Iterable[str], hashes: str) -> list[str]:
-    known = {hashes[i : i + 8] for i in range(0, len(hashes), 8)}
-    return [name for name in names if digest(name, 8) not in known]
+    known = {hashes[i : i + NAME_HASH_LENGTH] for i in range(0, len(hashes), NAME_HASH_LENGTH)}
+    return [name for name in names if digest(name, NAME_HASH_LENGTH) not in known]
 
 
 def base_name(dataset: str) -> str:
@@ -401,6 +407,84 @@ def lay_over(base: Manifest, over: Manifest, keep: Collection[str] = ()) -> Mani
         return [*old, *(item for item in new if item not in old)]
 
     return base | {key: merge(key, base.get(key), value) for key, value in over.items()}
+
+
+OLDEST_AIRFLOW = "2.11"
+OLDEST_AIRFLOW_3 = "3.0.6"
+
+
+def is_older(version: str, oldest: str) -> bool:
+    found, wanted = (list(map(int, re.findall(r"\d+", each))) for each in (version, oldest))
+    return found < wanted
+
+
+def oldest_airflow(version: str) -> str:
+    """The oldest supported release of Airflow 2 or of Airflow 3, whichever `version` is."""
+    return OLDEST_AIRFLOW if is_older(version, "3") else OLDEST_AIRFLOW_3
+
+
+def provider_package(provider: str) -> str:
+    return "apache-airflow-providers-" + re.sub("[._]", "-", provider)
+
+
+def require_versions(providers: Mapping[str, str]) -> None:
+    """Say which package is missing or too old, before an import fails for that reason."""
+    airflow = importlib.import_module("airflow").__version__
+    needed = [("airflow", "apache-airflow", oldest_airflow(airflow))]
+    needed += [(f"airflow.providers.{n}", provider_package(n), v) for n, v in providers.items()]
+    for module, package, oldest in needed:
+        try:
+            version = getattr(importlib.import_module(module), "__version__", oldest)
+        except ModuleNotFoundError:
+            version = None
+        if version is None or is_older(version, oldest):
+            raise ImportError(
+                f"This DAG needs {package}{oldest and f'>={oldest}'}, and Airflow has "
+                f"{version or 'none'}. Install it wherever Airflow runs."
+            )
+
+
+def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
+    """The values of Airflow's date macros for a first run that is triggered at `moment`."""
+    return {
+        **dict.fromkeys(DATE_NAMES, moment),
+        "ds": f"{moment:%Y-%m-%d}",
+        "ds_nodash": f"{moment:%Y%m%d}",
+        "ts": moment.isoformat(),
+        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
+        "ts_nodash_with_tz": re.sub("[-:]", "", moment.isoformat()),
+        "task_instance_key_str": f"{dag_id}__{task_id}__{moment:%Y%m%d}",
+        **{f"prev_{date}_success": None for date in ("start_date", "end_date")},
+        **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
+    }
+
+
+def parameter_at(params: object, dotted: str) -> object:
+    """The value of `a.b`, or None."""
+    for key in dotted.split("."):
+        params = params.get(key) if isinstance(params, Mapping) else None
+    return params
+
+
+def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
+    """Lay `overrides` over `into`. At the top level, the key `a.b` means `b` inside `a`."""
+    for key, value in overrides.items():
+        head, dot, rest = key.partition(".") if dotted else (key, "", "")
+        if dot or isinstance(value, dict):
+            if not isinstance(into.get(head), dict):
+                into[head] = {}
+            merge_params(into[head], {rest: value} if dot else value, dotted=bool(dot))
+        else:
+            into[head] = value
+
+
+EVENT_FORMAT = 1
+EVENT_MARK = "@kedro-event "
+
+
+def event_line(kind: str, task: str, **values: object) -> str:
+    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
+    return EVENT_MARK + json.dumps(head | values)
 
 
 PAYLOAD_FORMAT = 2
@@ -573,91 +657,13 @@ class Payload(Record):
     def encode(self) -> str:
         """The payload as JSON. It holds no `$`, which Kubernetes would expand."""
         text = json.dumps({"format": PAYLOAD_FORMAT, **self.given()}, default=Record.given)
-        return text.replace("$", "\\u0024")
+        return escape_dollars(text)
 
     def arguments(self) -> Sequence[str]:
         """The payload as a command's arguments: compressed and split if it is long."""
         if len(text := self.encode()) > ARGUMENT_BYTES:
             text = base64.b64encode(zlib.compress(text.encode())).decode()
         return [text[i : i + ARGUMENT_BYTES] for i in range(0, len(text), ARGUMENT_BYTES)]
-
-
-OLDEST_AIRFLOW = "2.11"
-OLDEST_AIRFLOW_3 = "3.0.6"
-
-
-def is_older(version: str, oldest: str) -> bool:
-    found, wanted = (list(map(int, re.findall(r"\d+", each))) for each in (version, oldest))
-    return found < wanted
-
-
-def oldest_airflow(version: str) -> str:
-    """The oldest supported release of Airflow 2 or of Airflow 3, whichever `version` is."""
-    return OLDEST_AIRFLOW if is_older(version, "3") else OLDEST_AIRFLOW_3
-
-
-def provider_package(provider: str) -> str:
-    return "apache-airflow-providers-" + re.sub("[._]", "-", provider)
-
-
-def require_versions(providers: Mapping[str, str]) -> None:
-    """Say which package is missing or too old, before an import fails for that reason."""
-    airflow = importlib.import_module("airflow").__version__
-    needed = [("airflow", "apache-airflow", oldest_airflow(airflow))]
-    needed += [(f"airflow.providers.{n}", provider_package(n), v) for n, v in providers.items()]
-    for module, package, oldest in needed:
-        try:
-            version = getattr(importlib.import_module(module), "__version__", oldest)
-        except ModuleNotFoundError:
-            version = None
-        if version is None or is_older(version, oldest):
-            raise ImportError(
-                f"This DAG needs {package}{oldest and f'>={oldest}'}, and Airflow has "
-                f"{version or 'none'}. Install it wherever Airflow runs."
-            )
-
-
-def date_macros(moment: datetime, dag_id: str, task_id: str) -> dict[str, object]:
-    """The values of Airflow's date macros for a first run that is triggered at `moment`."""
-    return {
-        **dict.fromkeys(DATE_NAMES, moment),
-        "ds": f"{moment:%Y-%m-%d}",
-        "ds_nodash": f"{moment:%Y%m%d}",
-        "ts": moment.isoformat(),
-        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
-        "ts_nodash_with_tz": re.sub("[-:]", "", moment.isoformat()),
-        "task_instance_key_str": f"{dag_id}__{task_id}__{moment:%Y%m%d}",
-        **{f"prev_{date}_success": None for date in ("start_date", "end_date")},
-        **{f"prev_data_interval_{end}_success": None for end in ("start", "end")},
-    }
-
-
-def parameter_at(params: object, dotted: str) -> object:
-    """The value of `a.b`, or None."""
-    for key in dotted.split("."):
-        params = params.get(key) if isinstance(params, Mapping) else None
-    return params
-
-
-def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: bool = True) -> None:
-    """Lay `overrides` over `into`. At the top level, the key `a.b` means `b` inside `a`."""
-    for key, value in overrides.items():
-        head, dot, rest = key.partition(".") if dotted else (key, "", "")
-        if dot or isinstance(value, dict):
-            if not isinstance(into.get(head), dict):
-                into[head] = {}
-            merge_params(into[head], {rest: value} if dot else value, dotted=bool(dot))
-        else:
-            into[head] = value
-
-
-EVENT_FORMAT = 1
-EVENT_MARK = "@kedro-event "
-
-
-def event_line(kind: str, task: str, **values: object) -> str:
-    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
-    return EVENT_MARK + json.dumps(head | values)
 
 
 Arguments = Mapping[str, Any]
@@ -1054,94 +1060,6 @@ def can_reschedule() -> bool:
     return not is_airflow_3() or not is_older(airflow.__version__, "3.1.8")
 
 
-@dataclass(frozen=True)
-class Restarts:
-    """What a try has been through so far. A deferred task carries it along."""
-
-    disruptions: int = 0
-    memory: dict[str, str] | None = None  # `requests` and `limits`, once they have been raised
-
-
-def next_restart(
-    so_far: Restarts, ending: Ending, pod: Pod, resources: Manifest
-) -> tuple[Restarts | None, str]:
-    """The state for another pod, or None for no other, and what to tell the user."""
-    if ending.cause == "disrupted":
-        count, most = so_far.disruptions + 1, pod.disruption_retries
-        if count > most:
-            return None, f"It is not started again, as `disruption_retries` is {most}."
-        return replace(so_far, disruptions=count), f"Starting it again ({count} of {most})."
-    if ending.cause != "out of memory":
-        return None, ""
-    had = {bound: own["memory"] for bound, own in resources.items() if "memory" in own}
-    size = had.get("limits") or had.get("requests")
-    if not (pod.on_oom and size):
-        limit = f"Its limit was {had['limits']}. " if "limits" in had else ""
-        return None, f"{limit}Raise the memory of its resource profile, or set `on_oom` there."
-    most_bytes, factor = parse_quantity(pod.on_oom["max"]), Decimal(str(pod.on_oom["factor"]))
-    if parse_quantity(size) >= most_bytes:
-        return None, f"It had {size}, and `on_oom.max` allows no more. Raise that, or use less."
-
-    def raised(amount: str) -> str:
-        mebibytes = math.ceil(parse_quantity(amount) * factor / 2**20)
-        if mebibytes * 2**20 >= most_bytes:
-            return str(pod.on_oom["max"])
-        return f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes // 1024}Gi"
-
-    memory = {bound: raised(amount) for bound, amount in sorted(had.items(), reverse=True)}
-    setting = ", ".join(f"{bound}: {{memory: {amount}}}" for bound, amount in memory.items())
-    return replace(so_far, memory=memory), (
-        f"Starting it again with more. To start with that, set resources.{pod.profile}: "
-        f"{{{setting}}}"
-    )
-
-
-def work_of(workflow: Workflow, task_id: str) -> list[str]:
-    """A task's nodes. For the check of savepoints, each node with the task that it is in."""
-    task = workflow.tasks[task_id]
-    if isinstance(task, KedroTask) and isinstance(task.spec, CheckSpec):
-        return [f"{n} in {k}" for k, each in task.spec.checks.items() for n in each.nodes]
-    return task.spec.nodes if isinstance(task, KedroTask) else []
-
-
-def note_finished(workflow: Workflow, task_id: str, context: Context) -> None:
-    own = {"nodes": name_hashes(work_of(workflow, task_id)), "try": uuid.uuid4().hex[:12]}
-    context["ti"].xcom_push(key=FINISHED_XCOM, value=own)
-
-
-def require_finished(workflow: Workflow, tasks: Iterable[str], context: Context) -> str:
-    """Fail if a task succeeded without a node that it has now. Returns a digest of their tries."""
-    tries = {}
-    for task_id in sorted(set(tasks)):
-        # There is none if the task was marked as a success, or ran under release 1.0.
-        if isinstance(noted := context["ti"].xcom_pull(task_ids=task_id, key=FINISHED_XCOM), dict):
-            tries[task_id] = noted["try"]
-            if missed := sorted(not_among(work_of(workflow, task_id), noted["nodes"])):
-                event = event_line("incomplete", context["task"].task_id, stale_task=task_id)
-                context["task"].log.info("%s", event)
-                raise AirflowFailException(
-                    f"The task '{task_id}' succeeded before the DAG gave it "
-                    f"{', '.join(map(repr, missed[:5]))}, so the run is not complete. Clear "
-                    "that task with its downstream tasks, or use `kedro airflow-k8s runs retry`."
-                )
-    return digest(tries, 12)
-
-
-def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Context) -> str:
-    """Check the tasks that this one builds on. If it may resume, return a digest of their tries."""
-    task = workflow.kedro_task(task_id)
-    before = {*task.upstream, *(read.producer for read in task.spec.reads.values())}
-    before |= {sender for senders in task.spec.fetches.values() for sender in senders}
-    before = {each for each in before if isinstance(workflow.tasks[each], KedroTask)} - {CHECK_TASK}
-    resumes = task.resumes and len(task.spec.nodes) > 1
-    if not resumes:
-        before = {each for each in before if workflow.kedro_task(each).fused}
-    if is_checked and task_id != CHECK_TASK and CHECK_TASK in workflow.tasks:
-        before.add(CHECK_TASK)
-    tries = require_finished(workflow, before, context)
-    return tries if resumes else ""
-
-
 def task_states(context: Context) -> dict[str, str]:
     run_id, instance = context["run_id"], context["ti"]
     if is_airflow_3():
@@ -1407,6 +1325,94 @@ def variable(name: str) -> str:
     if value is None:
         raise AirflowFailException(f"The Airflow Variable {name!r} does not exist. Create it.")
     return str(value)
+
+
+def work_of(workflow: Workflow, task_id: str) -> list[str]:
+    """A task's nodes. For the check of savepoints, each node with the task that it is in."""
+    task = workflow.tasks[task_id]
+    if isinstance(task, KedroTask) and isinstance(task.spec, CheckSpec):
+        return [f"{n} in {k}" for k, each in task.spec.checks.items() for n in each.nodes]
+    return task.spec.nodes if isinstance(task, KedroTask) else []
+
+
+def note_finished(workflow: Workflow, task_id: str, context: Context) -> None:
+    own = {"nodes": name_hashes(work_of(workflow, task_id)), "try": uuid.uuid4().hex[:12]}
+    context["ti"].xcom_push(key=FINISHED_XCOM, value=own)
+
+
+def require_finished(workflow: Workflow, tasks: Iterable[str], context: Context) -> str:
+    """Fail if a task succeeded without a node that it has now. Returns a digest of their tries."""
+    tries = {}
+    for task_id in sorted(set(tasks)):
+        # There is none if the task was marked as a success, or ran under release 1.0.
+        if isinstance(noted := context["ti"].xcom_pull(task_ids=task_id, key=FINISHED_XCOM), dict):
+            tries[task_id] = noted["try"]
+            if missed := sorted(not_among(work_of(workflow, task_id), noted["nodes"])):
+                event = event_line("incomplete", context["task"].task_id, stale_task=task_id)
+                context["task"].log.info("%s", event)
+                raise AirflowFailException(
+                    f"The task '{task_id}' succeeded before the DAG gave it "
+                    f"{', '.join(map(repr, missed[:5]))}, so the run is not complete. Clear "
+                    "that task with its downstream tasks, or use `kedro airflow-k8s runs retry`."
+                )
+    return digest(tries, 12)
+
+
+def basis_of(workflow: Workflow, task_id: str, is_checked: bool, context: Context) -> str:
+    """Check the tasks that this one builds on. If it may resume, return a digest of their tries."""
+    task = workflow.kedro_task(task_id)
+    before = {*task.upstream, *(read.producer for read in task.spec.reads.values())}
+    before |= {sender for senders in task.spec.fetches.values() for sender in senders}
+    before = {each for each in before if isinstance(workflow.tasks[each], KedroTask)} - {CHECK_TASK}
+    resumes = task.resumes and len(task.spec.nodes) > 1
+    if not resumes:
+        before = {each for each in before if workflow.kedro_task(each).fused}
+    if is_checked and task_id != CHECK_TASK and CHECK_TASK in workflow.tasks:
+        before.add(CHECK_TASK)
+    tries = require_finished(workflow, before, context)
+    return tries if resumes else ""
+
+
+@dataclass(frozen=True)
+class Restarts:
+    """What a try has been through so far. A deferred task carries it along."""
+
+    disruptions: int = 0
+    memory: dict[str, str] | None = None  # `requests` and `limits`, once they have been raised
+
+
+def next_restart(
+    so_far: Restarts, ending: Ending, pod: Pod, resources: Manifest
+) -> tuple[Restarts | None, str]:
+    """The state for another pod, or None for no other, and what to tell the user."""
+    if ending.cause == "disrupted":
+        count, most = so_far.disruptions + 1, pod.disruption_retries
+        if count > most:
+            return None, f"It is not started again, as `disruption_retries` is {most}."
+        return replace(so_far, disruptions=count), f"Starting it again ({count} of {most})."
+    if ending.cause != "out of memory":
+        return None, ""
+    had = {bound: own["memory"] for bound, own in resources.items() if "memory" in own}
+    size = had.get("limits") or had.get("requests")
+    if not (pod.on_oom and size):
+        limit = f"Its limit was {had['limits']}. " if "limits" in had else ""
+        return None, f"{limit}Raise the memory of its resource profile, or set `on_oom` there."
+    most_bytes, factor = parse_quantity(pod.on_oom["max"]), Decimal(str(pod.on_oom["factor"]))
+    if parse_quantity(size) >= most_bytes:
+        return None, f"It had {size}, and `on_oom.max` allows no more. Raise that, or use less."
+
+    def raised(amount: str) -> str:
+        mebibytes = math.ceil(parse_quantity(amount) * factor / 2**20)
+        if mebibytes * 2**20 >= most_bytes:
+            return str(pod.on_oom["max"])
+        return f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes // 1024}Gi"
+
+    memory = {bound: raised(amount) for bound, amount in sorted(had.items(), reverse=True)}
+    setting = ", ".join(f"{bound}: {{memory: {amount}}}" for bound, amount in memory.items())
+    return replace(so_far, memory=memory), (
+        f"Starting it again with more. To start with that, set resources.{pod.profile}: "
+        f"{{{setting}}}"
+    )
 
 
 SYNC_SECONDS = 300

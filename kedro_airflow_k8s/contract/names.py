@@ -83,6 +83,7 @@ PULL_POLICY_PROPERTY = "spark.kubernetes.container.image.pullPolicy"
 TASK_ARGUMENT = "KEDRO_TASK_ARGUMENT"  # in a custom factory's job, it stands for the run's values
 JOB_PAYLOAD = "payload"  # the keys of those values
 JOB_ENVIRONMENT = "environment"
+NAME_HASH_LENGTH = 8
 
 EMR_STARTING = ("STARTING", "BOOTSTRAPPING")
 EMR_READY = ("RUNNING", "WAITING")
@@ -90,6 +91,11 @@ EMR_READY = ("RUNNING", "WAITING")
 
 def digest(value: object, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def escape_dollars(text: str) -> str:
+    """The same JSON with no `$`, which Kubernetes would expand in an argument or a variable."""
+    return text.replace("$", "\\u0024")
 
 
 def plan_part(content_hash: str) -> str:
@@ -127,13 +133,13 @@ def wiring_label(node: str, inputs: Iterable[str], outputs: Iterable[str]) -> st
 
 
 def name_hashes(names: Iterable[str]) -> str:
-    """A set of names in eight characters each, for `not_among`."""
-    return "".join(sorted(digest(name, 8) for name in names))
+    """A set of names in a few characters each, for `not_among`."""
+    return "".join(sorted(digest(name, NAME_HASH_LENGTH) for name in names))
 
 
 def not_among(names: Iterable[str], hashes: str) -> list[str]:
-    known = {hashes[i : i + 8] for i in range(0, len(hashes), 8)}
-    return [name for name in names if digest(name, 8) not in known]
+    known = {hashes[i : i + NAME_HASH_LENGTH] for i in range(0, len(hashes), NAME_HASH_LENGTH)}
+    return [name for name in names if digest(name, NAME_HASH_LENGTH) not in known]
 
 
 def is_parameter(dataset: str) -> bool:

@@ -11,6 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
 
+from kedro_airflow_k8s.contract.names import escape_dollars
+
 PAYLOAD_FORMAT = 2
 # Linux refuses an argument of 128 KiB.
 ARGUMENT_BYTES = 100_000
@@ -182,7 +184,7 @@ class Payload(Record):
     def encode(self) -> str:
         """The payload as JSON. It holds no `$`, which Kubernetes would expand."""
         text = json.dumps({"format": PAYLOAD_FORMAT, **self.given()}, default=Record.given)
-        return text.replace("$", "\\u0024")
+        return escape_dollars(text)
 
     def arguments(self) -> Sequence[str]:
         """The payload as a command's arguments: compressed and split if it is long."""

@@ -16,6 +16,7 @@ from kedro_airflow_k8s.contract.names import (
     SPARK_CONTAINER,
     SPARK_VARIABLE,
     digest,
+    escape_dollars,
 )
 from kedro_airflow_k8s.contract.payload import CheckSpec, Payload, SparkSetup
 from kedro_airflow_k8s.contract.pods import SEED_CONTAINER, Manifest, lay_over, main_container
@@ -117,5 +118,5 @@ def executor_pod(driver: Manifest, extras: Manifest) -> Manifest:
 
 
 def spark_variable(setup: SparkSetup) -> Manifest:
-    text = json.dumps({"format": setup.format, **setup.given()}).replace("$", "\\u0024")
+    text = escape_dollars(json.dumps({"format": setup.format, **setup.given()}))
     return {"name": SPARK_VARIABLE, "value": text}

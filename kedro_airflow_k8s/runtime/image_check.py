@@ -7,13 +7,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, OTHER_CODE, digest, not_among
+from kedro_airflow_k8s.contract.names import (
+    COMMIT_VARIABLE,
+    NAME_HASH_LENGTH,
+    OTHER_CODE,
+    digest,
+    not_among,
+)
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.code import content_labels, files_at, is_named_like_a_secret
 from kedro_airflow_k8s.files.image import ImageFiles, ignore_rules
-
-_HASH_LENGTH = 8
 
 # In a Spark task that runs its image's code, what `source_digests` gave.
 source_in_use: dict[str, str] = {}
@@ -73,11 +77,11 @@ def _differences(code: CodeSpec, project: Path) -> Iterator[str]:
         is_whole &= len(own) == len(names) and not _is_on_an_inner_mount(place, project)
         labels = content_labels(place, filter(lambda file: os.access(file, os.R_OK), own))
         changed = [names[labels[label]] for label in not_among(labels, hashes)]
-        if changed and len(labels) - len(changed) == len(hashes) // _HASH_LENGTH:
+        if changed and len(labels) - len(changed) == len(hashes) // NAME_HASH_LENGTH:
             # A further file that .dockerignore leaves out was made by the build.
             copied = ImageFiles(project, ignore_rules(project))
             changed = [name for name in changed if copied.allows(name) or not copied.allows(root)]
-        lacks_files = is_whole and len(labels) < len(hashes) // _HASH_LENGTH
+        lacks_files = is_whole and len(labels) < len(hashes) // NAME_HASH_LENGTH
         yield from changed or [root] * lacks_files
 
 

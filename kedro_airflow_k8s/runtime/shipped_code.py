@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import DATA_FOLDER
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, escape_dollars
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, Description, archive_hash, code_folder, unpack
@@ -42,8 +42,7 @@ class Shipped:
     volume: str | None
 
     def encode(self) -> str:
-        # Kubernetes would expand a `$` in a variable's value.
-        return json.dumps(asdict(self)).replace("$", "\\u0024")
+        return escape_dollars(json.dumps(asdict(self)))
 
 
 in_use: Shipped | None = None

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kedro_airflow_k8s.contract.names import escape_dollars
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.runtime import image_check
 
@@ -25,7 +26,7 @@ def add_executor_defaults(conf: "SparkConf") -> None:
     """Tell the executors which code the driver has, and Spark how to decommission them."""
     conf.setIfMissing("spark.kubernetes.decommission.script", _DECOMMISSION_SCRIPT)
     if image_check.source_in_use:
-        text = json.dumps(image_check.source_in_use).replace("$", "\\u0024")
+        text = escape_dollars(json.dumps(image_check.source_in_use))
         conf.set(f"spark.executorEnv.{_SOURCE_VARIABLE}", text)
 
 

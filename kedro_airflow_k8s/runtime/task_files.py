@@ -240,7 +240,7 @@ def _changes_to(dataset: DatasetSpec, changes: Mapping[str, Change]) -> dict[str
 
 def missing_from_the_store(dataset: str, producer: str) -> PluginError:
     return PluginError(
-        f"'{dataset}' is missing from this run's storage, which may have expired or been deleted "
+        f"'{dataset}' is missing from this run's store, which may have expired or been deleted "
         f"after success. Clear the task '{producer}', which writes it, with its downstream tasks."
     )
 

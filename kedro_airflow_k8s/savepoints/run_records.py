@@ -67,7 +67,7 @@ class RunRecords:
     def nodes_to_run(self, task: str) -> dict[str, NodeToRun]:
         if (record := self._read("tasks", task)) is None:
             raise PluginError(
-                "This run's storage does not say which nodes have work. It may have expired or "
+                "This run's store does not say which nodes have work. It may have expired or "
                 f"been deleted after success. Clear the task '{CHECK_TASK}' with its downstream "
                 "tasks."
             )

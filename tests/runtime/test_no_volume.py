@@ -273,7 +273,7 @@ def test_a_reader_never_takes_half_an_upload_or_a_stale_copy_for_the_data(named_
     assert pods.task("write", check=False, env={"PARTS": "az"}).status == 9
     refused = pods.task("read", check=False)
     assert refused.status == 1
-    assert "'parts' is missing from this run's storage" in refused.output
+    assert "'parts' is missing from this run's store" in refused.output
     assert "Clear the task 'write'" in refused.output
 
     pods.task("write", env={"PARTS": "b"})
