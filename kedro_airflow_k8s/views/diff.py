@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from kedro_airflow_k8s.contract.names import EMPTY_OPERATOR, FINISH_RUN
+from kedro_airflow_k8s.contract.names import EMPTY_OPERATOR, FINISH_RUN, GENERATOR_TAG
 from kedro_airflow_k8s.contract.payload import CodeSpec, ProjectSpec, Record
 from kedro_airflow_k8s.contract.workflow import DagTask, KedroTask, Pod, Workflow
 from kedro_airflow_k8s.errors import some
@@ -44,7 +44,7 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
             "templates, assets, sensors and Spark back end, and its settings for MLflow, "
             "savepoints and alerts, were not compared."
         ]
-    elif deployed.support != support:
+    elif deployed.support != support or _version_tags(old) != _version_tags(new):
         other = [
             "The code that the DAG carries differs: a feature was switched, the plugin's "
             "version changed, or the file was edited."
@@ -83,6 +83,10 @@ def unchanged_images(old: Workflow, new: Workflow) -> list[str]:
         f"{old.dag.commit}; now {new.dag.commit}), but the image is still {some(kept)}. Unless "
         "that was rebuilt, it has the old code. Use --build, or set `code.ship`."
     ]
+
+
+def _version_tags(workflow: Workflow) -> list[str]:
+    return [tag for tag in workflow.dag.tags if tag.startswith(f"{GENERATOR_TAG}:")]
 
 
 def _changed_code(old: ProjectSpec, new: ProjectSpec) -> list[str]:
@@ -181,11 +185,12 @@ def _settings(old: Workflow, new: Workflow) -> list[str]:
 
 def _without_tasks(workflow: Workflow) -> dict[str, object]:
     """All but the tasks, by the names that the differences are shown under."""
+    dag = workflow.dag.without_commit()
     features = defaultdict(list)
     for feature in workflow.features:
         features[type(feature).__name__.lower()].append(feature)
     return {
-        "DAG": workflow.dag.without_commit(),
+        "DAG": replace(dag, tags=[tag for tag in dag.tags if tag not in _version_tags(workflow)]),
         "pods": {key: _pod(pod) for key, pod in workflow.pods.items()},
         "project": replace(workflow.project, code=None),
         "parameters": workflow.parameters,

@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 import pytest
 
+from kedro_airflow_k8s import __version__
+from kedro_airflow_k8s.contract.names import GENERATOR_TAG
 from kedro_airflow_k8s.runtime.payloads import decode
 from tests.formats.release_one import COMMIT, SETTINGS, make_project, options_for, unpack_dags
 from tests.spark.operator_stand_in import DENIED
@@ -122,6 +124,8 @@ def test_the_ids_order_assets_and_pods_are_those_of_release_one(dags, name):
     after["tasks"].pop("finish_run", None)
     assert order(after, empty) == order(before, empty)
     assert after["params"] == before["params"]
+    tags = before["serialized"]["tags"]
+    tags[tags.index(f"{GENERATOR_TAG}:1.0.0")] = f"{GENERATOR_TAG}:{__version__}"
     for key in SAME_FOR_DAGS:
         assert after["serialized"].get(key) == before["serialized"].get(key), key
     assert after["tasks"].keys() == before["tasks"].keys()
