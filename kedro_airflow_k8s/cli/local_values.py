@@ -1,7 +1,7 @@
 """The values that Airflow would give a run, for `run-local` and `verify`."""
 
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import date, datetime, time, timezone
 
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.config import ConfigError, PluginConfig
@@ -9,14 +9,17 @@ from kedro_airflow_k8s.config.files import MissingSettings
 from kedro_airflow_k8s.local.airflow_values import AirflowValues, airflow_values
 
 
-def values_for_this_run(invocation: Invocation, params: dict[str, object]) -> AirflowValues:
-    """What Airflow would give a run that is triggered now. The plan is then made for that run."""
+def values_for_this_run(
+    invocation: Invocation, params: dict[str, object], day: date | None
+) -> AirflowValues:
+    """What Airflow would give a run of that day, or of now. The plan is then made for that run."""
     try:
         # The settings name the macros, so a copy reads them before the parameters are known.
         config = replace(invocation).config
     except (ConfigError, MissingSettings):
         # A local run needs no settings file, and planning reports the mistakes in one.
         config = PluginConfig()
-    values = airflow_values(config, params, datetime.now(timezone.utc))
+    moment = datetime.combine(day, time(), timezone.utc) if day else datetime.now(timezone.utc)
+    values = airflow_values(config, params, moment)
     invocation.params = values.params
     return values

@@ -11,7 +11,7 @@ import click
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.options import (
     cache_option,
-    day_option,
+    date_option,
     load_versions_option,
     params_option,
     to_outputs_option,
@@ -98,7 +98,7 @@ def new_run_options(command: Callable[..., None]) -> Callable[..., None]:
     @params_option
     @cache_option
     @to_outputs_option
-    @day_option("--date", "day", help="The day to run for, which becomes `ds`. [default: today]")
+    @date_option
     @load_versions_option
     @click.option(
         "--label", "labels", multiple=True, callback=_labels, help="key=value, for the run's pods."

@@ -99,6 +99,9 @@ day_option = partial(
     metavar="DAY",
     callback=lambda _, __, moment: moment and moment.date(),
 )
+date_option = day_option(
+    "--date", "day", help="The day to run for, which becomes `ds`. [default: today]"
+)
 load_versions_option = click.option(
     "--load-versions",
     multiple=True,

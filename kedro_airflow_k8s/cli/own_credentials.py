@@ -1,6 +1,10 @@
-"""The credentials with which this machine reaches a store."""
+"""The credentials with which this machine reaches a store, or stands in for a pod."""
+
+from contextlib import suppress
 
 from kedro_airflow_k8s.cli.invocation import Invocation
+from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.urls import use_credentials
 
 
@@ -13,3 +17,15 @@ def own_credentials(invocation: Invocation, name: str | None) -> dict[str, dict[
 def use_own_credentials(invocation: Invocation, url: str, name: str | None) -> None:
     for entry in own_credentials(invocation, name).values():
         use_credentials(url, entry)
+
+
+def in_place_of_mounted(
+    invocation: Invocation, settings: RunConfig
+) -> dict[str, dict[str, object]]:
+    """This machine's entries for the names that pods get from a connection or a Secret."""
+    found: dict[str, dict[str, object]] = {}
+    for name in (name for name, source in settings.credentials.items() if not source.from_project):
+        # If the pipeline needs an entry that cannot be read, `kedro run` says so.
+        with suppress(PluginError):
+            found |= own_credentials(invocation, name)
+    return found

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from datetime import date
 
 import click
 
@@ -9,6 +10,7 @@ from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.local_values import values_for_this_run
 from kedro_airflow_k8s.cli.options import (
     cache_option,
+    date_option,
     load_versions_option,
     params_option,
     project_options,
@@ -35,6 +37,7 @@ from kedro_airflow_k8s.workflow.build import local_workflow
 
 @click.command("run-local")
 @params_option
+@date_option
 @click.option(
     "--max-workers",
     type=click.IntRange(min=1),
@@ -49,6 +52,7 @@ from kedro_airflow_k8s.workflow.build import local_workflow
 def run_local(
     invocation: Invocation,
     params: dict[str, object],
+    day: date | None,
     max_workers: int | None,
     verbose: bool,
     cache: bool | None,
@@ -56,7 +60,7 @@ def run_local(
     load_versions: dict[str, str],
 ) -> None:
     """Run the plan on this machine, each task in its own process. Needs no Airflow or cluster."""
-    values = values_for_this_run(invocation, params)
+    values = values_for_this_run(invocation, params, day)
     plan, config = invocation.compiler.preview(invocation.pipeline, on_cluster=False)
     settings = config.run_config
     check_run_options(plan, settings, cache, to_outputs, load_versions)

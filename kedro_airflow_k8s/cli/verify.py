@@ -2,13 +2,15 @@
 
 import os
 import sys
+from datetime import date
 
 import click
 
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.local_values import values_for_this_run
-from kedro_airflow_k8s.cli.options import params_option, project_options
+from kedro_airflow_k8s.cli.options import date_option, params_option, project_options
 from kedro_airflow_k8s.cli.output import say, warn
+from kedro_airflow_k8s.cli.own_credentials import in_place_of_mounted
 from kedro_airflow_k8s.local.processes import unwinding_on_signals
 from kedro_airflow_k8s.verify.sides import Request
 from kedro_airflow_k8s.verify.verdict import verify_plan
@@ -27,6 +29,7 @@ def _set_in_this_shell(
 
 @click.command()
 @params_option
+@date_option
 @click.option(
     "--allow-writes",
     is_flag=True,
@@ -45,6 +48,7 @@ def _set_in_this_shell(
 def verify(
     invocation: Invocation,
     params: dict[str, object],
+    day: date | None,
     allow_writes: bool,
     keep_env: tuple[str, ...],
     verbose: bool,
@@ -53,7 +57,7 @@ def verify(
 
     Exits with 1, and names the first dataset that differs, if it does not.
     """
-    values = values_for_this_run(invocation, params)
+    values = values_for_this_run(invocation, params, day)
     plan, config = invocation.compiler.preview(invocation.pipeline)
     warn(values.warnings)
     request = Request(
@@ -64,6 +68,7 @@ def verify(
         allow_writes=allow_writes,
         kept_variables=keep_env,
         verbose=verbose,
+        credentials=in_place_of_mounted(invocation, config.run_config),
     )
     with unwinding_on_signals():
         verdict = verify_plan(request, sys.stderr)

@@ -48,6 +48,16 @@ def airflow_values(
                 f"The environment variable {name} comes from an Airflow Variable (env_vars), "
                 f"which a run on this machine cannot read. Set {name} in this shell."
             )
+    for name, macro in settings.macros.items():
+        if (
+            macro in overrides
+            and macro not in settings.macros
+            and parameter_at(overrides, name) is None
+        ):
+            warnings.append(
+                f"--params {macro} sets a parameter, not the macro, so '{name}' is not changed. "
+                f"Pass --date, or --params {name}=VALUE."
+            )
     merge_params(params, overrides)
     return AirflowValues(params, variables, warnings)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -12,7 +12,16 @@ from rich.text import Text
 
 
 class Progress:
-    def __init__(self, tasks: Sequence[str], stream: TextIO, verbose: bool) -> None:
+    """A failed task's output is shown, unless `is_explained` says that the caller will say why."""
+
+    def __init__(
+        self,
+        tasks: Sequence[str],
+        stream: TextIO,
+        verbose: bool,
+        is_explained: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._is_explained = is_explained
         self.events: list[str] = []
         """The lines of the run's record, which are not shown."""
         self._verbose = verbose
@@ -52,7 +61,7 @@ class Progress:
         self._states[task] = state
         took = f" in {self._seconds(task)}" if task in self._started else ""
         self._console.print(f"{task}: {state}{took}")
-        if output and not self._verbose:
+        if output and not (self._verbose or self._is_explained()):
             self._console.print(output.rstrip())
 
     def _table(self) -> Table:

@@ -1,6 +1,6 @@
 """Names the likely causes of a node's difference or failure, from what it did in `kedro run`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,7 @@ class Evidence:
     plan: Journal
     missing_files: Sequence[str]
     """The project's files that the task's pod lacks."""
+    is_credentials_file: Callable[[str], bool]
     shell: Mapping[str, str]
     pod: Mapping[str, str]
     """The environment variables of `kedro run`, and of the task."""
@@ -100,7 +101,13 @@ class Evidence:
                 f"A file that pods lack. {who} {some(outside)}, a path of this machine. Use a "
                 "path inside the project and relative to it, or shared storage."
             )
-        if files := [file for file in self.missing_files if is_within(file, *paths)]:
+        lacking = [file for file in self.missing_files if is_within(file, *paths)]
+        if private := list(filter(self.is_credentials_file, lacking)):
+            yield (
+                f"Credentials that pods lack. {who} {some(private, 3)}, which must stay out of the "
+                "image. Under `credentials`, name a connection or a Secret for each entry in use."
+            )
+        if files := [file for file in lacking if file not in private]:
             yield (
                 f"A file that pods lack. {who} {some(files, 3)}, which the image leaves out. "
                 "Change .dockerignore, or move what is needed to conf/base or to shared storage."

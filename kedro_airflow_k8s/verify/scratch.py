@@ -8,9 +8,11 @@ import posixpath
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+
+import yaml
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, digest
@@ -73,7 +75,23 @@ class Scratch:
             present = {path for path in present if not path.startswith(f"{DATA_FOLDER}/")}
             present.update(self._on_the_run_volume)
         files = (path for path in self._all_files if path not in present and path[-1] != "/")
-        return [path for path in files if _has_content(self._project.path / path)]
+        lacking = (path for path in files if _has_content(self._project.path / path))
+        return [path for path in lacking if not self._has_another_source(path)]
+
+    def is_credentials_file(self, path: str) -> bool:
+        return self._code.is_credentials_file(path)
+
+    def _has_another_source(self, path: str) -> bool:
+        """Whether it is a credentials file, all of whose entries the settings give to pods."""
+        if self.is_credentials_file(path):
+            with suppress(yaml.YAMLError, TypeError):
+                names = set(yaml.safe_load((self._project.path / path).read_bytes()))
+                return names <= self._settings.credentials.keys()
+        return False
+
+    @cached_property
+    def _code(self) -> CodeFiles:
+        return CodeFiles(self._project, self._plan.snapshot.graph)
 
     @cached_property
     def _all_files(self) -> list[str]:
@@ -111,8 +129,7 @@ class Scratch:
 
         if not self._settings.code.ship:
             return list(filter(is_there, self._all_files))
-        code = CodeFiles(project, self._plan.snapshot.graph)
-        own = {*ship(code, ()).files, *filter(is_there, code.only_in_the_image)}
+        own = {*ship(self._code, ()).files, *filter(is_there, self._code.only_in_the_image)}
         own |= {f"{folder.as_posix()}/" for name in own for folder in Path(name).parents}
         own |= {name for name in listed if name.startswith(f"{DATA_FOLDER}/") and is_there(name)}
         return [name for name in self._all_files if name in own]

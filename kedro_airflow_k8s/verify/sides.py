@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import TextIO
@@ -63,6 +63,8 @@ class Request:
     allow_writes: bool
     kept_variables: Sequence[str]
     verbose: bool
+    credentials: dict[str, dict[str, object]] = field(repr=False)
+    """This machine's entries, in place of those that pods get from connections and Secrets."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Sides:
         self, heading: str, first: bool = False, inputs_from: Journal | None = None
     ) -> Outcome:
         instructions = replace(self._begin(heading, inputs_from), keeps_inputs=first)
-        with self._scratch.whole_project(), self._progress([_KEDRO_RUN]) as progress:
+        with self._scratch.whole_project(), self._progress([_KEDRO_RUN], instructions) as progress:
             watched = self._watched(self.shell_variables(), instructions)
             launch = Launch(self._kedro_command(), self._scratch.copy, watched)
             succeeded = run_process(_KEDRO_RUN, launch, progress, threading.Event())
@@ -123,8 +125,8 @@ class Sides:
                 watched = self._watched(self.pod_variables(task.id), own)
                 yield Launch.of_task(payload, self._scratch.copy, watched)
 
-        options = LocalRun(workers=1, params=request.values.params)
-        with self._progress(list(tasks)) as progress:
+        options = LocalRun(workers=1, params=request.values.params, credentials=request.credentials)
+        with self._progress(list(tasks), instructions) as progress:
             failed = run_workflow(self._workflow, prepare, options, progress)
         self._scratch.clear_volumes()
         return self._end(instructions, failed, "the plan")
@@ -201,8 +203,11 @@ class Sides:
             raise PluginError(f"Stopped {side}: {refusal.what}")
         return Outcome(journal, failed)
 
-    def _progress(self, tasks: Sequence[str]) -> Progress:
-        return Progress(tasks, self._stream, self._request.verbose)
+    def _progress(self, tasks: Sequence[str], instructions: Instructions) -> Progress:
+        def was_refused() -> bool:
+            return any(Journal(Path(instructions.journal)).events("refused"))
+
+        return Progress(tasks, self._stream, self._request.verbose, is_explained=was_refused)
 
 
 def _python_path(project: Path) -> list[str]:

@@ -142,6 +142,7 @@ class _Report:
             self.runs.kedro_run,
             self.runs.plan.journal,
             self.scratch.files_that_pods_lack(task),
+            self.scratch.is_credentials_file,
             self.sides.shell_variables(),
             self.sides.pod_variables(task.id),
         )

@@ -204,6 +204,15 @@ def test_a_macro_reaches_a_nested_parameter_in_a_local_run(commands, make_projec
     assert "'date': '20" in output and "'mode': 'fast'" in output
 
 
+def test_a_local_run_can_be_for_another_day(commands, make_project):
+    source = "pipeline = Pipeline([node(lambda day: print('Got', day), 'params:day', None)])"
+    project = make_project(source, parameters={"day": "never"})
+    project.configure(macro_params={"day": "ds"})
+
+    assert "Got 2024-02-29" in commands.run(project, "-v", "--date", "2024-02-29").output
+    assert "'day' is not changed" in commands.run(project, "--params", "ds=2024-02-29").output
+
+
 @pytest.mark.parametrize("grouping", ["none", "single"])
 def test_load_versions_gives_what_kedro_run_gives(commands, make_project, grouping):
     source = """

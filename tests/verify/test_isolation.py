@@ -131,8 +131,9 @@ def test_outputs_outside_the_scratch_copy_are_refused_before_any_node(
             "fine": as_json("data/x.json"),
         },
     )
-    error = verify(project, status=1).stderr.splitlines()[-1]
+    *before, error = verify(project, status=1).stderr.splitlines()
 
+    assert "Traceback" not in "".join(before)
     assert f"'disk' ({tmp_path}/x.json), 'lake' (s3://bucket/x.json) would be written" in error
     assert "--allow-writes" in error and "fine" not in error
 
@@ -245,3 +246,31 @@ def test_stopping_it_ends_its_processes_and_deletes_its_copies(make_project, tmp
 
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
     assert os.listdir(temporary) == []
+
+
+@pytest.mark.slow
+def test_tasks_get_this_machines_credentials_only_if_pods_have_a_source(make_project, verify):
+    source = """
+        from kedro.io import AbstractDataset
+
+        class Vault(AbstractDataset):
+            def __init__(self, credentials):
+                self.word = credentials["word"]
+            def load(self):
+                return self.word
+            def save(self, data): ...
+            def _describe(self):
+                return {}
+
+        pipeline = Pipeline([node(len, "vault", "size", name="measure")])
+    """
+    project = make_project(
+        source,
+        catalog={"vault": {"type": "tiny.nodes.Vault", "credentials": "safe"}},
+        files={"conf/local/credentials.yml": "safe: {word: sesame}"},
+    )
+    said = verify(project, status=1).stdout
+    assert "Likely cause: Credentials that pods lack" in said and ".dockerignore" not in said
+
+    project.configure(credentials={"safe": {"secret": "safe"}})
+    assert "sesame" not in verify(project, "-v", status=0).output
