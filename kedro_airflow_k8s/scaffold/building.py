@@ -78,7 +78,10 @@ class ProjectImage:
             # Unlike the others, buildah keeps no layers unless it is asked to.
             layers = ["--layers"] if builder == "buildah" else []
             command = [builder, "build", *layers, *self.options, *commit, "-t", image, "."]
-            _run(command, folder, "Fix the Dockerfile or the requirements")
+            remedy = "Fix the Dockerfile or the requirements"
+            if builder == "docker" and not _has_buildkit():
+                remedy = "This Docker lacks BuildKit: install its plugin buildx, podman or buildah"
+            _run(command, folder, remedy)
         if self.pushes:
             remedy = f"Check `image`, and log in with `{builder} login`"
             _run([builder, "push", image], folder, remedy)
@@ -94,10 +97,18 @@ def _builder() -> str:
     chosen = os.environ.get(BUILDER_VARIABLE)
     if chosen and chosen not in _BUILDERS:
         raise PluginError(f"{BUILDER_VARIABLE} must be docker, podman or buildah.")
-    if found := next(filter(shutil.which, [chosen] if chosen else _BUILDERS), None):
-        return found
+    found = list(filter(shutil.which, [chosen] if chosen else _BUILDERS))
+    if found[1:] and found[0] == "docker" and not _has_buildkit():
+        return found[1]
+    if found:
+        return found[0]
     wanted = chosen or "docker, podman or buildah"
     raise PluginError(f"A build needs {wanted} on the PATH. Install it, or pass --no-build.")
+
+
+def _has_buildkit() -> bool:
+    asked = subprocess.run(["docker", "buildx", "version"], capture_output=True, check=False)
+    return asked.returncode == 0
 
 
 def _options(recipe: str) -> list[str]:

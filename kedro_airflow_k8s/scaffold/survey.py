@@ -1,12 +1,20 @@
 """What the new files must know about the project."""
 
 import re
+import sys
 from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
 
 from kedro_airflow_k8s.config.scheduling import MACROS
 from kedro_airflow_k8s.planning.classify import spark_reason
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.project.reader import Project
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class Survey:
     """Hooks that start Spark in every session."""
     installs: list[str]
     """Arguments of `pip install` that bring in the project's dependencies."""
+    lists_dependencies: bool
+    """pyproject.toml lists dependencies that can be installed without the project's files."""
     macro_params: list[str]
     """The run parameters that the configuration needs, and that are named like Airflow's macros."""
     other_params: list[str]
@@ -43,6 +53,7 @@ def survey(project: Project) -> Survey:
         spark_paths=[d.path for g in graphs for d in g.datasets.values() if d.spark and d.path],
         spark_hooks=hooks,
         installs=_installs(project),
+        lists_dependencies=_lists_dependencies(project),
         macro_params=[name for name in required if name in MACROS],
         other_params=[name for name in required if name not in MACROS],
     )
@@ -55,3 +66,11 @@ def _installs(project: Project) -> list[str]:
     if re.search(r"^\[(project|tool\.poetry)\]", pyproject, re.MULTILINE):
         found.append("--editable .")
     return found
+
+
+def _lists_dependencies(project: Project) -> bool:
+    text = (project.path / "pyproject.toml").read_text(encoding="utf-8")
+    table = tomllib.loads(text).get("project", {})
+    listed, own = table.get("dependencies", []), canonicalize_name(table.get("name", ""))
+    names = (canonicalize_name(re.split(r"[^\w.-]", each.strip())[0]) for each in listed)
+    return bool(listed) and own not in names and not any("@" in each for each in listed)

@@ -80,6 +80,7 @@ def test_an_image_is_built_and_pushed_only_when_what_it_depends_on_has_changed(
     assert "KEDRO_CONFIG_COMMIT_ID=abc1234" in built and '"team": "data"' in built
 
     project.configure(build_image=True)
+    project.write(SOURCE, project.read(SOURCE) + "# edited\n")
     assert "Pushed" in shipping.cli("upload-pipeline", "-o", "dags", env=laptop).output
     assert "is up to date" in shipping.cli("plan", "--diff", "dags", env=laptop).output
     deployed = project.read("dags/tiny.py")
@@ -170,3 +171,17 @@ def test_a_dockerfile_need_not_be_in_utf_8(commands, project):
     project.configure(image="registry.invalid/tiny", build_image=True)
     commands(project, "compile")
     assert "registry.invalid/tiny:" in project.read("dags/tiny.py")
+
+
+@pytest.mark.parametrize(
+    ("programs", "message"),
+    [(["docker", "buildah"], "`buildah build"), (["docker"], "This Docker lacks BuildKit")],
+)
+def test_a_docker_without_buildkit_comes_last(commands, project, tmp_path, programs, message):
+    (folder := tmp_path / "programs").mkdir()
+    for name in programs:
+        (folder / name).write_text("#!/bin/sh\nexit 125\n")
+        (folder / name).chmod(0o755)
+    project.write("Dockerfile", RECIPE)
+    arguments = ("compile", "-i", "registry.invalid/tiny", "--build")
+    assert message in commands(project, *arguments, env={"PATH": str(folder)}, check=False).output
