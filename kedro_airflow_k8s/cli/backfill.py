@@ -99,8 +99,11 @@ def _require_success(invocation: Invocation, runs: list[Run]) -> None:
     lines = [] if all(run.finished for run in runs) else [f"Time is up. {_GO_ON}"]
     if failed := [run for run in runs if run.state == "failed"]:
         job = PipelineJob.get(failed[0].dag_id, failed[0].run_id, connection=invocation.connection)
+        days = some(_moment(run, runs) for run in failed)
         lines += [
-            f"The runs of {some(_moment(run, runs) for run in failed)} failed. In the first:",
+            f"The runs of {days} failed. In the first:"
+            if failed[1:]
+            else f"The run of {days} failed.",
             *map(str, job.failures()),
             f"To resume that one: {command_for(invocation, 'retry', job)}",
             "To run them all from their start, give this command again, without --rerun.",

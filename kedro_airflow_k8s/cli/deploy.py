@@ -129,8 +129,8 @@ def _follow(
         notice(why)
         return False
     is_paused = loaded.paused and not unpause
-    say_what_is_due(api, loaded, is_paused)
-    for run in api.runs(header.dag_id, ("queued", "running")):
+    announced = say_what_is_due(api, loaded, is_paused)
+    for run in () if announced else api.runs(header.dag_id, ("queued", "running")):
         if run.kind == "scheduled" and (run.started or began) >= began and not loaded.paused:
             say(f"The run '{run.run_id}' was due already, and has started at once.")
     if is_paused:

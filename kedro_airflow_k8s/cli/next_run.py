@@ -29,8 +29,10 @@ def say_next_run(dag: DagSettings) -> None:
             say(f"The next run is at {moment} {dag.timezone}.")
 
 
-def say_what_is_due(api: AirflowApi, dag: Dag, is_paused: bool) -> None:
-    """Announce a run that the schedule has missed, which Airflow starts as soon as it may."""
+def say_what_is_due(api: AirflowApi, dag: Dag, is_paused: bool) -> bool:
+    """Announce a run that the schedule has missed. Returns whether there is one."""
     if dag.next_due and dag.next_date and dag.next_due <= api.http.now():
         when = "as soon as the DAG is unpaused" if is_paused else "at once"
         say(f"A run for {dag.next_date:%Y-%m-%d %H:%M} UTC is due already, and starts {when}.")
+        return True
+    return False

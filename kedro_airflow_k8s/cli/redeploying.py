@@ -1,4 +1,4 @@
-"""Compares a DAG with the deployed file that it is about to replace."""
+"""Compares a DAG, or the project's code, with the DAG file that is deployed."""
 
 from contextlib import suppress
 
@@ -9,7 +9,10 @@ from kedro_airflow_k8s.contract.header import read_header
 from kedro_airflow_k8s.contract.names import plan_part
 from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
 from kedro_airflow_k8s.errors import PluginError, some
+from kedro_airflow_k8s.project.packing import reading_code
 from kedro_airflow_k8s.remote import upload
+
+DEPLOY_A_FIX = "To resume with a fix, first deploy it with `upload-pipeline`."
 
 
 def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
@@ -27,8 +30,27 @@ def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
 
 def say_if_the_schedule_changes(dag: Compiled, dag_folder: str) -> None:
     old = _deployed(dag, dag_folder, unless_same_plan=True)
-    if old and old.dag.schedule and (before := _schedule(old)) != (now := _schedule(dag.workflow)):
+    if old and (before := _schedule(old)) != (now := _schedule(dag.workflow)):
         notice(f"The schedule of '{old.dag.dag_id}' changes from {before} to {now}.")
+
+
+def warn_of_edits_that_are_not_deployed(invocation: Invocation, dag_id: str) -> None:
+    """Warn if the deployed DAG's image was compiled from other code than this folder has."""
+    from kedro_airflow_k8s.views.deployed import read_deployed
+    from kedro_airflow_k8s.views.diff import changed_code
+
+    with suppress(PluginError), reading_code():
+        url = upload.dag_file_url(invocation.config.required("output"), dag_id)
+        source = upload.read_file(url) or b""
+        old = read_deployed(source.decode(errors="replace")).workflow.project
+        here = invocation.compiler.code_files(old.pipeline).digest(must_match=False)
+        if old.env == invocation.compiler.project.env and (edited := changed_code(old.code, here)):
+            warn(
+                [
+                    f"Your edits in {some(edited)} are not deployed, so this retry runs without "
+                    f"them. {DEPLOY_A_FIX}"
+                ]
+            )
 
 
 def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_folder: str) -> None:

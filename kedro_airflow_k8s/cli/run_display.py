@@ -25,6 +25,7 @@ from kedro_airflow_k8s.cli.output import (
     say_table,
     warn,
 )
+from kedro_airflow_k8s.cli.redeploying import DEPLOY_A_FIX
 from kedro_airflow_k8s.contract.names import FINISH_RUN
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.record.run import RunRecord
@@ -69,12 +70,14 @@ def say_tasks(tasks: Sequence[TaskRun], record: RunRecord) -> None:
 
 
 @contextmanager
-def progress(to_stderr: bool) -> Iterator[Callable[[JobStatus, RunRecord], None]]:
+def progress(
+    to_stderr: bool, kept: Collection[str] = ()
+) -> Iterator[Callable[[JobStatus, RunRecord], None]]:
     """A function that shows each new status: a live table on a terminal, else what changed."""
     console = Console(stderr=True) if to_stderr else Console(file=results())
     # FORCE_COLOR, common in CI, makes rich take a pipe for a terminal.
     if not console.file.isatty() or console.is_dumb_terminal:
-        yield partial(_write_changes, notice if to_stderr else say, {}, set())
+        yield partial(_write_changes, notice if to_stderr else say, kept, {}, set())
         return
 
     told: set[object] = set()
@@ -102,13 +105,14 @@ def progress(to_stderr: bool) -> Iterator[Callable[[JobStatus, RunRecord], None]
 
 def _write_changes(
     write: Callable[[str], None],
+    kept: Collection[str],
     shown: dict[str, str],
     told: set[object],
     status: JobStatus,
     record: RunRecord,
 ) -> None:
     """Write a line for each task whose state is not the one in `shown`, and for news not `told`."""
-    for task in status.tasks:
+    for task in (task for task in status.tasks if task.task_id not in kept):
         state = _state(task) + (f" (try {task.attempt})" if task.attempt > 1 else "")
         inner = {key: line for key, line in news(task, record) if (task.task_id, key) not in told}
         told.update((task.task_id, key) for key in inner)
@@ -183,10 +187,12 @@ def conclude(
     minutes: float,
     as_json: bool,
     checked: Collection[str] = (),
+    kept: Collection[str] = (),
 ) -> None:
     """Watch for `minutes`, if any. Raise unless the run succeeds in that time.
 
     If one of the tasks `checked` found that its image has other code, that is repeated here.
+    The tasks `kept` had succeeded before a retry, and get no lines of progress.
     """
     if not minutes:
         if as_json:
@@ -195,7 +201,7 @@ def conclude(
             notice(_next_commands(invocation, job))
         return
     nodes = NodeWatch(invocation)
-    with interruptible(invocation, job), progress(to_stderr=as_json) as show:
+    with interruptible(invocation, job), progress(as_json, kept) as show:
         for status in job.watch(minutes * 60):
             show(status, record := nodes.read(status))
     ended = (task for task in status.tasks if task.task_id in checked)
@@ -206,11 +212,11 @@ def conclude(
     if status.run.state == "failed":
         retry = command_for(invocation, "retry", job)
         ships = invocation.config.run_config.code.ship
-        fixed = "\nAdd --new-code to resume it with a fix." if ships else ""
+        fixed = "Add --new-code to resume it with a fix." if ships else DEPLOY_A_FIX
         failed = JobFailed(job.job_id, job.url, failures)
         replay = command_for(invocation, "replay", job)
         here = f"\nTo run the node here: {replay}" if any(each.node for each in failures) else ""
-        raise PluginError(f"{failed}{here}\nTo resume it: {retry}{fixed}")
+        raise PluginError(f"{failed}{here}\nTo resume it: {retry}\n{fixed}")
     if not status.run.finished:
         raise PluginError(
             f"The run '{job.job_id}' is still {status.run.state} after {minutes:g} min, and goes "

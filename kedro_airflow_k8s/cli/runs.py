@@ -65,7 +65,7 @@ def list_runs(
     limit: int,
     as_json: bool,
 ) -> None:
-    """List runs, newest first."""
+    """List runs, newest first. A scheduled or backfilled run counts from when it was due."""
     if every and dag_name:
         raise click.UsageError("Give --all or --dag-name, not both.")
     api = invocation.connection.api

@@ -15,6 +15,7 @@ from kedro_airflow_k8s.cli.options import (
     which_dag_option,
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say, warn
+from kedro_airflow_k8s.cli.redeploying import DEPLOY_A_FIX, warn_of_edits_that_are_not_deployed
 from kedro_airflow_k8s.cli.run_display import conclude
 from kedro_airflow_k8s.cli.shipments import current_shipment
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
@@ -53,6 +54,10 @@ def retry(
     as_json: bool,
 ) -> None:
     """Finish a failed run, without repeating what succeeded. By default, the newest."""
+    if new_code and not invocation.config.run_config.code.ship:
+        raise PluginError(
+            f"--new-code needs `code.ship`: tasks run their image's code. {DEPLOY_A_FIX}"
+        )
     job = job_of(invocation, dag_name, run_id)
     api, status = invocation.connection.api, job.status()
     require_failed(status.run)
@@ -67,10 +72,13 @@ def retry(
         _mention_edits(invocation, status, chosen)
     if new_code:
         _give_new_code(invocation, job)
+    else:
+        warn_of_edits_that_are_not_deployed(invocation, job.dag_id)
     run_again(api, status.run, chosen, unpause, notice)
     tasks = some(sorted(chosen))
     (notice if as_json else say)(f"Retrying {tasks} in the run '{job.job_id}': {job.url}")
-    conclude(invocation, job, minutes, as_json)
+    kept = {task.task_id for task in status.tasks if task.state == "success"} - chosen
+    conclude(invocation, job, minutes, as_json, kept=kept)
 
 
 def _mention_edits(invocation: Invocation, status: JobStatus, cleared: set[str]) -> None:

@@ -22,6 +22,12 @@ _POD_LINE = re.compile(r"\[base\](?: logs:)? ?(.*)")
 _NODE_FAILED = re.compile(r"Node (.+) failed after [\d.]+ s")
 _OTHER_CODE = re.compile(f"Warning: ({OTHER_CODE}.*)")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Timeout|Failure)\w*: ")
+_KUBERNETES_REFUSED = re.compile(
+    r'HTTP response body: .*"kind": ?"Status".*?"message": ?"(.*?)(?<!\\)"'
+)
+_KUBERNETES_IS_DOWN = re.compile(
+    r"MaxRetryError.*host='([^']+)', port=(\d+).* url: /apis?/\S*namespaces/"
+)
 
 
 @dataclass(frozen=True)
@@ -135,7 +141,21 @@ def _from_prose(task_id: str, lines: list[str]) -> Failure:
         return Failure(task_id, None, _tail(errors[-1:]))
     # The pod never started, or was killed: then Airflow's own exception says most.
     exceptions = [line for line in lines if _EXCEPTION.match(line)][-1:]
-    return Failure(task_id, None, _tail(pod + exceptions or lines))
+    cause = _from_kubernetes(lines) if exceptions and not pod else []
+    return Failure(task_id, None, _tail(pod + exceptions + cause or lines))
+
+
+def _from_kubernetes(lines: list[str]) -> list[str]:
+    """What the worker's exception leaves out, if a request to Kubernetes caused it."""
+    check = "Check the cluster with `kedro airflow-k8s doctor`."
+    # Airflow logs the exception that ended the task, and its causes, after this line.
+    starts = (i for i, line in enumerate(lines) if line.startswith("Task failed with exception"))
+    for line in lines[max(starts, default=len(lines)) :]:
+        if match := _KUBERNETES_REFUSED.search(line):
+            return ["Kubernetes answered: " + match[1].replace('\\"', '"'), check]
+        if match := _KUBERNETES_IS_DOWN.search(line):
+            return [f"Airflow could not reach Kubernetes at {match[1]}:{match[2]}.", check]
+    return []
 
 
 def _without_event(line: str) -> str | None:

@@ -75,7 +75,7 @@ def describe_changes(deployed: Deployed, new: Workflow, support: str) -> list[st
 def unchanged_images(old: Workflow, new: Workflow) -> list[str]:
     """A warning, if the code has changed and the name of an image that should hold it has not."""
     kept = {pod.image for pod in old.pods.values()} & {pod.image for pod in new.pods.values()}
-    changed = _changed_code(old.project, new.project)
+    changed = changed_code(old.project.code, new.project.code)
     if not (kept and changed and old.project.env == new.project.env):
         return []
     return [
@@ -89,9 +89,9 @@ def _version_tags(workflow: Workflow) -> list[str]:
     return [tag for tag in workflow.dag.tags if tag.startswith(f"{GENERATOR_TAG}:")]
 
 
-def _changed_code(old: ProjectSpec, new: ProjectSpec) -> list[str]:
+def changed_code(old: CodeSpec | None, new: CodeSpec | None) -> list[str]:
     """The files and folders in which two digests differ."""
-    was, now = old.code or CodeSpec(), new.code or CodeSpec()
+    was, now = old or CodeSpec(), new or CodeSpec()
     before, after = (each.source | each.configuration for each in (was, now))
     return [p for p in before | after if before.get(p) != after.get(p)] if before and after else []
 
@@ -103,7 +103,7 @@ def _code(old: ProjectSpec, new: ProjectSpec) -> Iterator[str]:
         yield f"The code: {_from_to(*shown)}"
     elif was.must_match != now.must_match:
         yield f"image_check is now {'fail' if now.must_match else 'warn'}."
-    if changed := _changed_code(old, new):
+    if changed := changed_code(was, now):
         yield f"The code in {some(changed)} has changed, so the image must have been rebuilt."
 
 

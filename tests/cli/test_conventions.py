@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from kedro_airflow_k8s.cli import airflow_k8s
+from tests.support.processes import run
 from tests.support.project import CONFIG
 
 TWO_PIPELINES = """
@@ -119,3 +120,20 @@ def test_init_refuses_a_schedule_that_is_not_valid(commands, make_project):
     refused = commands(project, "init", "-c", "daily", check=False)
     assert refused.status == 1 and "--cron-expression: " in refused.output
     assert not (project.path / CONFIG).exists()
+
+
+def test_a_retry_warns_of_edits_that_are_not_deployed(commands, make_project):
+    project = make_project(config={"output": "dags"})
+    commands(project, "upload-pipeline")
+    script = (
+        "from kedro_airflow_k8s.cli import invocation, redeploying\n"
+        "here = invocation.Invocation(None, '__default__')\n"
+        "redeploying.warn_of_edits_that_are_not_deployed(here, 'tiny')"
+    )
+
+    def warning():
+        return run(project.python, "-c", script, cwd=project.path).stderr
+
+    assert not warning()
+    project.edit("src/tiny/nodes.py", "lambda: 1", "lambda: 2")
+    assert "Your edits in 'src/tiny' are not deployed" in warning()

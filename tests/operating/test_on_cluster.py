@@ -169,6 +169,7 @@ def test_the_seventh_node_is_replayed_fixed_resumed_and_its_result_fetched(
     assert os.listdir(project.path / "data") == [".gitkeep"]
 
     if not on_s3:
+        assert "first deploy it" in live.cli("runs retry --new-code", check=False).stderr
         redeploy(live)
     assert "n7 failed" not in live.cli("runs retry -w" + " --new-code" * on_s3).stdout
     assert nodes_started(job) == ["n7", "n8"]

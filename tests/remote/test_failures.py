@@ -1,5 +1,7 @@
 """What is shown of a failed task's log."""
 
+import pytest
+
 from kedro_airflow_k8s.remote.logs import diagnose
 
 AIRFLOW_SAYS = ["Task failed with exception", "AirflowException: Pod x returned a failure."]
@@ -36,3 +38,31 @@ def test_a_killed_pod_shows_its_last_words_and_airflows_exception():
 def test_a_pod_that_never_started_shows_airflows_exception():
     cause = "PodLaunchTimeoutException: Pod took too long to start."
     assert diagnose("task", ["Building pod", cause, "Done"]).lines == (cause,)
+
+
+@pytest.mark.parametrize(
+    ("logged", "said"),
+    [
+        (
+            [
+                "NotFoundException: (404)",
+                "Reason: Not Found",
+                'HTTP response body: {"kind":"Status","status":"Failure",'
+                r'"message":"namespaces \"shop\" not found","reason":"NotFound","code":404}',
+            ],
+            'Kubernetes answered: namespaces "shop" not found',
+        ),
+        (
+            [
+                "MaxRetryError: HTTPSConnectionPool(host='kube.example', port=6443): Max retries "
+                "exceeded with url: /api/v1/namespaces/shop/pods/a (Caused by NewConnectionError)",
+                "ConnectionRefusedError: [Errno 111] Connection refused",
+            ],
+            "Airflow could not reach Kubernetes at kube.example:6443.",
+        ),
+    ],
+)
+def test_a_failed_request_to_kubernetes_is_named_only_if_it_ended_the_task(logged, said):
+    *_, cause, remedy = diagnose("task", [AIRFLOW_SAYS[0], *logged]).lines
+    assert cause == said and "doctor" in remedy
+    assert diagnose("task", logged + AIRFLOW_SAYS).lines == (AIRFLOW_SAYS[1],)
