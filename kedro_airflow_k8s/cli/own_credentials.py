@@ -1,5 +1,6 @@
 """The credentials with which this machine reaches a store, or stands in for a pod."""
 
+import json
 from contextlib import suppress
 
 from kedro_airflow_k8s.cli.invocation import Invocation
@@ -28,4 +29,12 @@ def in_place_of_mounted(
         # If the pipeline needs an entry that cannot be read, `kedro run` says so.
         with suppress(PluginError):
             found |= own_credentials(invocation, name)
+    for name, entry in found.items():
+        try:
+            json.dumps(entry)
+        except TypeError:
+            raise PluginError(
+                f"Kedro's credentials '{name}' hold a value, such as bytes, that cannot be handed "
+                "to a task. Write it as text."
+            ) from None
     return found

@@ -44,13 +44,12 @@ def warn_of_edits_that_are_not_deployed(invocation: Invocation, dag_id: str) -> 
         source = upload.read_file(url) or b""
         old = read_deployed(source.decode(errors="replace")).workflow.project
         here = invocation.compiler.code_files(old.pipeline).digest(must_match=False)
-        if old.env == invocation.compiler.project.env and (edited := changed_code(old.code, here)):
-            warn(
-                [
-                    f"Your edits in {some(edited)} are not deployed, so this retry runs without "
-                    f"them. {DEPLOY_A_FIX}"
-                ]
-            )
+        # Which other files count depends on the --tags that the DAG was compiled with.
+        known = {**old.code.source, **old.code.configuration} if old.code else {}
+        edited = [path for path in changed_code(old.code, here) if path in known]
+        if edited and old.env == invocation.compiler.project.env:
+            differs = f"Your code in {some(edited)} differs from the deployed DAG's"
+            warn([f"{differs}, which this retry runs. {DEPLOY_A_FIX}"])
 
 
 def refuse_other_nodes_under_a_run(invocation: Invocation, dag: Compiled, dag_folder: str) -> None:

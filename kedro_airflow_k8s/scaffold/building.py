@@ -68,7 +68,7 @@ class ProjectImage:
 
     def build(self, report: Callable[[str], None]) -> None:
         """Build and push the image, as far as that has not been done."""
-        builder, image, folder = _builder(), self.name, self.project.path
+        builder, image, folder = _builder(self.pushes), self.name, self.project.path
         if _exists(builder, image, self.pushes, folder):
             report(f"The image {image} is up to date.")
             return
@@ -80,7 +80,7 @@ class ProjectImage:
             command = [builder, "build", *layers, *self.options, *commit, "-t", image, "."]
             remedy = "Fix the Dockerfile or the requirements"
             if builder == "docker" and not _has_buildkit():
-                remedy = "This Docker lacks BuildKit: install its plugin buildx, podman or buildah"
+                remedy += ". If the build needs BuildKit, as that of `init` does, install buildx"
             _run(command, folder, remedy)
         if self.pushes:
             remedy = f"Check `image`, and log in with `{builder} login`"
@@ -93,12 +93,13 @@ def names_a_registry(image: str) -> bool:
     return "/" in image
 
 
-def _builder() -> str:
+def _builder(pushes: bool) -> str:
     chosen = os.environ.get(BUILDER_VARIABLE)
     if chosen and chosen not in _BUILDERS:
         raise PluginError(f"{BUILDER_VARIABLE} must be docker, podman or buildah.")
     found = list(filter(shutil.which, [chosen] if chosen else _BUILDERS))
-    if found[1:] and found[0] == "docker" and not _has_buildkit():
+    # An image that is not pushed must stay where a cluster on Docker finds it.
+    if pushes and found[1:] and found[0] == "docker" and not _has_buildkit():
         return found[1]
     if found:
         return found[0]

@@ -1,6 +1,6 @@
 """Names the likely causes of a node's difference or failure, from what it did in `kedro run`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +24,10 @@ class Evidence:
     plan: Journal
     missing_files: Sequence[str]
     """The project's files that the task's pod lacks."""
-    is_credentials_file: Callable[[str], bool]
+    credentials_in: Callable[[str], list[str] | None]
+    """The names in a credentials file, or None for another file."""
+    given_credentials: Collection[str]
+    """The names that cannot be the cause, as the settings give them a source."""
     shell: Mapping[str, str]
     pod: Mapping[str, str]
     """The environment variables of `kedro run`, and of the task."""
@@ -102,10 +105,13 @@ class Evidence:
                 "path inside the project and relative to it, or shared storage."
             )
         lacking = [file for file in self.missing_files if is_within(file, *paths)]
-        if private := list(filter(self.is_credentials_file, lacking)):
+        private = {f: names for f in lacking if (names := self.credentials_in(f)) is not None}
+        unmet = {name for names in private.values() for name in names}
+        if unmet := unmet.difference(self.given_credentials):
             yield (
-                f"Credentials that pods lack. {who} {some(private, 3)}, which must stay out of the "
-                "image. Under `credentials`, name a connection or a Secret for each entry in use."
+                f"Credentials that this task's pod lacks, if it uses one of {some(unmet)}. Under "
+                "`credentials`, name a connection or a Secret for that one. If a hook reads it, "
+                "also set `all_tasks: true`."
             )
         if files := [file for file in lacking if file not in private]:
             yield (

@@ -75,19 +75,17 @@ class Scratch:
             present = {path for path in present if not path.startswith(f"{DATA_FOLDER}/")}
             present.update(self._on_the_run_volume)
         files = (path for path in self._all_files if path not in present and path[-1] != "/")
-        lacking = (path for path in files if _has_content(self._project.path / path))
-        return [path for path in lacking if not self._has_another_source(path)]
+        return [path for path in files if _has_content(self._project.path / path)]
 
-    def is_credentials_file(self, path: str) -> bool:
-        return self._code.is_credentials_file(path)
-
-    def _has_another_source(self, path: str) -> bool:
-        """Whether it is a credentials file, all of whose entries the settings give to pods."""
-        if self.is_credentials_file(path):
-            with suppress(yaml.YAMLError, TypeError):
-                names = set(yaml.safe_load((self._project.path / path).read_bytes()))
-                return names <= self._settings.credentials.keys()
-        return False
+    def credentials_in(self, path: str) -> list[str] | None:
+        """The names of a credentials file's entries. None for any other file."""
+        if not self._code.is_credentials_file(path):
+            return None
+        with suppress(yaml.YAMLError, OSError, TypeError):
+            # This loader converts no value, and so fails on none.
+            entries = yaml.load((self._project.path / path).read_bytes(), yaml.BaseLoader)
+            return [name for name in entries if not str(name).startswith("_")]
+        return []
 
     @cached_property
     def _code(self) -> CodeFiles:

@@ -23,7 +23,8 @@ from kedro_airflow_k8s.local.airflow_values import AirflowValues
 from kedro_airflow_k8s.local.processes import Launch, run_process
 from kedro_airflow_k8s.local.progress import Progress
 from kedro_airflow_k8s.local.runner import LocalRun, run_workflow
-from kedro_airflow_k8s.planning.plan import Plan
+from kedro_airflow_k8s.planning.credentials import for_all_tasks, for_datasets
+from kedro_airflow_k8s.planning.plan import Plan, Task
 from kedro_airflow_k8s.planning.tracking import login_variables
 from kedro_airflow_k8s.project.reader import Project
 from kedro_airflow_k8s.verify.guard import python_folders
@@ -120,16 +121,24 @@ class Sides:
             )
             # The scratch copy stands in for the volume, and the run's own store for the DAG's.
             project = replace(payload.project, store=None, savepoints=None)
-            payload = Payload(project, replace(task, volume=None), payload.run)
+            given = self.pod_credentials(tasks[task.id])
+            entries = {name: each for name, each in request.credentials.items() if name in given}
+            run = replace(payload.run, credentials=entries)
+            payload = Payload(project, replace(task, volume=None), run)
             with self._scratch.pod(tasks[task.id]):
                 watched = self._watched(self.pod_variables(task.id), own)
                 yield Launch.of_task(payload, self._scratch.copy, watched)
 
-        options = LocalRun(workers=1, params=request.values.params, credentials=request.credentials)
+        options = LocalRun(workers=1, params=request.values.params)
         with self._progress(list(tasks), instructions) as progress:
             failed = run_workflow(self._workflow, prepare, options, progress)
         self._scratch.clear_volumes()
         return self._end(instructions, failed, "the plan")
+
+    def pod_credentials(self, task: Task) -> set[str]:
+        """The names of the entries that the task's pod gets from connections and Secrets."""
+        plan, settings = self._request.plan, self._request.settings
+        return {*for_all_tasks(plan, settings), *for_datasets(task, plan, settings)}
 
     def shell_variables(self) -> dict[str, str]:
         return {**os.environ, **_NO_TELEMETRY, **self._request.values.variables}

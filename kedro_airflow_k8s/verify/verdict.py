@@ -136,13 +136,18 @@ class _Report:
         yield from self._causes(value.node, task, mismatch)
 
     def _causes(self, node: str, task: Task, mismatch: Mismatch | None) -> Iterator[str]:
+        sources = self.request.settings.credentials
+        # Reading an entry that is only for other tasks raises, so it cannot explain a difference.
+        given = {name for name, source in sources.items() if mismatch or source.from_project}
+        given |= self.sides.pod_credentials(task)
         evidence = Evidence(
             node,
             task,
             self.runs.kedro_run,
             self.runs.plan.journal,
             self.scratch.files_that_pods_lack(task),
-            self.scratch.is_credentials_file,
+            self.scratch.credentials_in,
+            given,
             self.sides.shell_variables(),
             self.sides.pod_variables(task.id),
         )

@@ -136,4 +136,4 @@ def test_a_retry_warns_of_edits_that_are_not_deployed(commands, make_project):
 
     assert not warning()
     project.edit("src/tiny/nodes.py", "lambda: 1", "lambda: 2")
-    assert "Your edits in 'src/tiny' are not deployed" in warning()
+    assert "Your code in 'src/tiny' differs from the deployed DAG's" in warning()

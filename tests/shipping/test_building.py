@@ -175,7 +175,7 @@ def test_a_dockerfile_need_not_be_in_utf_8(commands, project):
 
 @pytest.mark.parametrize(
     ("programs", "message"),
-    [(["docker", "buildah"], "`buildah build"), (["docker"], "This Docker lacks BuildKit")],
+    [(["docker", "buildah"], "`buildah build"), (["docker"], "install buildx")],
 )
 def test_a_docker_without_buildkit_comes_last(commands, project, tmp_path, programs, message):
     (folder := tmp_path / "programs").mkdir()

@@ -262,15 +262,35 @@ def test_tasks_get_this_machines_credentials_only_if_pods_have_a_source(make_pro
             def _describe(self):
                 return {}
 
-        pipeline = Pipeline([node(len, "vault", "size", name="measure")])
+        pipeline = Pipeline([
+            node(len, "vault", "size", name="measure"), node(abs, "size", "out", name="show"),
+        ])
+    """
+    hooks = """
+        class Hooks:
+            @hook_impl
+            def after_context_created(self, context):
+                context.config_loader["credentials"]["safe"]["word"]
     """
     project = make_project(
         source,
         catalog={"vault": {"type": "tiny.nodes.Vault", "credentials": "safe"}},
-        files={"conf/local/credentials.yml": "safe: {word: sesame}"},
+        hooks=hooks,
+        files={
+            "conf/local/credentials.yml": "safe: {word: sesame}",
+            "conf/prod/credentials.yml": "other: {expires: 2027-02-30}",
+        },
     )
+    lacking = "Likely cause: Credentials that this task's pod lacks, if it uses one of 'safe'"
     said = verify(project, status=1).stdout
-    assert "Likely cause: Credentials that pods lack" in said and ".dockerignore" not in said
+    assert lacking in said and ".dockerignore" not in said
 
     project.configure(credentials={"safe": {"secret": "safe"}})
+    said = verify(project, status=1).stdout
+    assert "in the task 'show'" in said and lacking in said
+
+    project.configure(credentials={"safe": {"all_tasks": True}})
     assert "sesame" not in verify(project, "-v", status=0).output
+
+    project.write("conf/local/credentials.yml", "safe: {word: !!binary aGk=}")
+    assert "Write it as text" in verify(project, status=1).stderr.splitlines()[-1]
