@@ -285,8 +285,8 @@ def test_a_killed_worker_leaves_no_pod_running_and_never_two(deploy, retries, wh
 
     def is_gone():
         # Airflow keeps a callback that arrives during a parse for the next, which is rare here.
-        if whole_worker:
-            live.connection.api.request_parse(live.connection.api.dag(job.dag_id))
+        # The failed task's own callback starts such a parse.
+        live.connection.api.request_parse(live.connection.api.dag(job.dag_id))
         return not live.cluster.get("pods")
 
     wait_until(is_gone, f"{pod} to go")

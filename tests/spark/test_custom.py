@@ -76,7 +76,9 @@ def test_an_old_factory_runs_with_the_runs_parameters_on_a_cluster_that_lacks_th
     dag_run = airflow2.run(upload(project), conf={"count": 4}, variables={"GREETING": GREETING})
 
     assert dag_run.state == "success", dag_run
-    assert list(dag_run.logs)[:3] == ["up", "job-pyspark_0", "down"]
+    # `finish_run` and `down` do not wait for each other.
+    order = [task for task in dag_run.logs if task != "finish_run"]
+    assert order[:3] == ["up", "job-pyspark_0", "down"]
     assert "tiny north 3\n" in dag_run.logs["up"]
     assert report_in(dag_run.logs["job-pyspark_0"]) == expected_report(master)
 
