@@ -173,8 +173,8 @@ def _folder_for(dags: Sequence[Compiled], output: str | None, force: bool) -> st
 
 
 def _upload(invocation: Invocation, dag: Compiled, folder: str) -> None:
-    warn_of_the_deployed_dag(dag, folder)
-    say_if_the_schedule_changes(dag, folder)
+    if old := warn_of_the_deployed_dag(dag, folder):
+        say_if_the_schedule_changes(old, dag.workflow)
     if shipment := shipment_of(invocation, dag, folder):
         say(shipment.upload())
         shipment.note_deployed()

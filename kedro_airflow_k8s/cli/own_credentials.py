@@ -25,7 +25,7 @@ def in_place_of_mounted(
 ) -> dict[str, dict[str, object]]:
     """This machine's entries for the names that pods get from a connection or a Secret."""
     found: dict[str, dict[str, object]] = {}
-    for name in (name for name, source in settings.credentials.items() if not source.from_project):
+    for name in settings.delivered_credentials:
         # If the pipeline needs an entry that cannot be read, `kedro run` says so.
         with suppress(PluginError):
             found |= own_credentials(invocation, name)

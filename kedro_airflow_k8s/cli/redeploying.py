@@ -15,10 +15,13 @@ from kedro_airflow_k8s.remote import upload
 DEPLOY_A_FIX = "To resume with a fix, first deploy it with `upload-pipeline`."
 
 
-def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
-    """Warn if it is another environment's, or if the code has changed and the image's name not."""
+def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> Workflow | None:
+    """Warn if it is another environment's, or if the code has changed and the image's name not.
+
+    Returns the deployed DAG, unless it cannot be read or only shipped code has changed.
+    """
     if not (old := _deployed(dag, dag_folder, unless_same_plan=bool(dag.code))):
-        return
+        return None
     if (env := old.project.env) != dag.workflow.project.env:
         replaced = f"This replaces the DAG '{old.dag.dag_id}' of the environment '{env}'."
         warn([f"{replaced} To keep both, set `run_name: NAME-{{env}}-{{pipeline}}`."])
@@ -26,11 +29,11 @@ def warn_of_the_deployed_dag(dag: Compiled, dag_folder: str) -> None:
         from kedro_airflow_k8s.views.diff import unchanged_images
 
         warn(unchanged_images(old, dag.workflow))
+    return old
 
 
-def say_if_the_schedule_changes(dag: Compiled, dag_folder: str) -> None:
-    old = _deployed(dag, dag_folder, unless_same_plan=True)
-    if old and (before := _schedule(old)) != (now := _schedule(dag.workflow)):
+def say_if_the_schedule_changes(old: Workflow, new: Workflow) -> None:
+    if (before := _schedule(old)) != (now := _schedule(new)):
         notice(f"The schedule of '{old.dag.dag_id}' changes from {before} to {now}.")
 
 

@@ -1,7 +1,6 @@
 """What the new files must know about the project."""
 
 import re
-import sys
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
@@ -10,11 +9,7 @@ from kedro_airflow_k8s.config.scheduling import MACROS
 from kedro_airflow_k8s.planning.classify import spark_reason
 from kedro_airflow_k8s.planning.ids import slug
 from kedro_airflow_k8s.project.reader import Project
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from kedro_airflow_k8s.project.requirements import pyproject
 
 
 @dataclass(frozen=True)
@@ -62,15 +57,14 @@ def survey(project: Project) -> Survey:
 def _installs(project: Project) -> list[str]:
     """Kedro's starters list dependencies in both files, and people keep up either one."""
     found = ["-r requirements.txt"] if (project.path / "requirements.txt").is_file() else []
-    pyproject = (project.path / "pyproject.toml").read_text(encoding="utf-8")
-    if re.search(r"^\[(project|tool\.poetry)\]", pyproject, re.MULTILINE):
+    text = (project.path / "pyproject.toml").read_text(encoding="utf-8")
+    if re.search(r"^\[(project|tool\.poetry)\]", text, re.MULTILINE):
         found.append("--editable .")
     return found
 
 
 def _lists_dependencies(project: Project) -> bool:
-    text = (project.path / "pyproject.toml").read_text(encoding="utf-8")
-    table = tomllib.loads(text).get("project", {})
+    table = pyproject(project).get("project", {})
     listed, own = table.get("dependencies", []), canonicalize_name(table.get("name", ""))
     names = (canonicalize_name(re.split(r"[^\w.-]", each.strip())[0]) for each in listed)
     return bool(listed) and own not in names and not any("@" in each for each in listed)
