@@ -10,7 +10,8 @@ from kedro_airflow_k8s.config import ConfigError, PluginConfig, load_config
 from kedro_airflow_k8s.config.files import ConfSource, MissingSettings
 from kedro_airflow_k8s.config.loading import with_flags
 from kedro_airflow_k8s.config.tuning import Tuning, read_tuning
-from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.contract.workflow import Workflow
 from kedro_airflow_k8s.errors import PluginError, raise_together, some, suggest
@@ -178,7 +179,7 @@ class Compiler:
                 more = unknown_tags(graph, *(error.names_under(key, pipeline) for key in keys))
             except PluginError as other:
                 more = [str(other)]
-            raise ConfigError([*error.faults, *more], error.settings) from None
+            raise ConfigError([*error.mistakes, *more], error.settings) from None
 
 
 def compile_plan(

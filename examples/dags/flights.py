@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "517d26cba339035e.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "fee1e08b73df56fb.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "517d26cba339035e.97a314e7c883.2e23"
+CONTENT_HASH = "fee1e08b73df56fb.97a314e7c883.2e23"
 
 
 def workflow():
@@ -329,36 +329,11 @@ RUNTIME = "kedro_airflow_k8s.runtime"  # deployed DAGs run these modules, so the
 SEEDING = RUNTIME + ".seeding"
 JOB_PAYLOAD = "payload"  # the keys of those values
 JOB_ENVIRONMENT = "environment"
-NAME_HASH_LENGTH = 8
-
-
-def digest(value: object, length: int = 8) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def escape_dollars(text: str) -> str:
     """The same JSON with no `$`, which Kubernetes would expand in an argument or a variable."""
     return text.replace("$", "\\u0024")
-
-
-def plan_part(content_hash: str) -> str:
-    """The part of a DAG's hash that no edit changes unless it changes a task or a setting."""
-    return content_hash.partition(".")[0]
-
-
-def store_folder(name: str, *owners: str) -> str:
-    """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
-    return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
-
-
-def name_hashes(names: Iterable[str]) -> str:
-    """A set of names in a few characters each, for `not_among`."""
-    return "".join(sorted(digest(name, NAME_HASH_LENGTH) for name in names))
-
-
-def not_among(names: Iterable[str], hashes: str) -> list[str]:
-    known = {hashes[i : i + NAME_HASH_LENGTH] for i in range(0, len(hashes), NAME_HASH_LENGTH)}
-    return [name for name in names if digest(name, NAME_HASH_LENGTH) not in known]
 
 
 def base_name(dataset: str) -> str:
@@ -478,13 +453,31 @@ def merge_params(into: dict[str, Any], overrides: Mapping[str, Any], dotted: boo
             into[head] = value
 
 
-EVENT_FORMAT = 1
-EVENT_MARK = "@kedro-event "
+NAME_HASH_LENGTH = 8
 
 
-def event_line(kind: str, task: str, **values: object) -> str:
-    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
-    return EVENT_MARK + json.dumps(head | values)
+def digest(value: object, length: int = 8) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def plan_part(content_hash: str) -> str:
+    """The part of a DAG's hash that no edit changes unless it changes a task or a setting."""
+    return content_hash.partition(".")[0]
+
+
+def store_folder(name: str, *owners: str) -> str:
+    """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
+    return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
+
+
+def name_hashes(names: Iterable[str]) -> str:
+    """A set of names in a few characters each, for `not_among`."""
+    return "".join(sorted(digest(name, NAME_HASH_LENGTH) for name in names))
+
+
+def not_among(names: Iterable[str], hashes: str) -> list[str]:
+    known = {hashes[i : i + NAME_HASH_LENGTH] for i in range(0, len(hashes), NAME_HASH_LENGTH)}
+    return [name for name in names if digest(name, NAME_HASH_LENGTH) not in known]
 
 
 PAYLOAD_FORMAT = 2
@@ -664,6 +657,15 @@ class Payload(Record):
         if len(text := self.encode()) > ARGUMENT_BYTES:
             text = base64.b64encode(zlib.compress(text.encode())).decode()
         return [text[i : i + ARGUMENT_BYTES] for i in range(0, len(text), ARGUMENT_BYTES)]
+
+
+EVENT_FORMAT = 1
+EVENT_MARK = "@kedro-event "
+
+
+def event_line(kind: str, task: str, **values: object) -> str:
+    head = {"format": EVENT_FORMAT, "kind": kind, "task": task, "time": round(time.time(), 3)}
+    return EVENT_MARK + json.dumps(head | values)
 
 
 Arguments = Mapping[str, Any]
@@ -1080,6 +1082,59 @@ def skip_task(task_id: str, context: Context) -> None:
     SkipMixin().skip(context["dag_run"], None, [context["dag"].get_task(task_id)])
 
 
+def short_hash(*parts: str) -> str:
+    return digest(parts, 12)
+
+
+def run_labels(context: Context) -> dict[str, str]:
+    """The labels by which a run finds its pods, PVC and clusters again."""
+    dag_id = context["dag"].dag_id
+    return {DAG_LABEL: short_hash(dag_id), RUN_LABEL: short_hash(dag_id, context["run_id"])}
+
+
+def run_ids(context: Context) -> dict[str, str]:
+    """The DAG's and the run's id, for people who look at a PVC or a cluster."""
+    return {DAG_ID_LABEL: context["dag"].dag_id, RUN_ID_LABEL: context["run_id"]}
+
+
+def raw_conf(context: Context) -> dict[str, Any]:
+    return dict(getattr(context.get("dag_run"), "conf", None) or {})
+
+
+def run_conf(context: Context) -> dict[str, Any]:
+    """The run's conf, with the trigger form's booleans as booleans."""
+    conf = raw_conf(context)
+    form = context["dag"].params
+    for key, value in conf.items():
+        # Airflow 2's form sends an optional boolean as text.
+        is_field = value in ("true", "false") and key in form
+        if is_field and "boolean" in form.get_param(key).schema.get("type", ()):
+            conf[key] = value == "true"
+    return conf
+
+
+def job_conf(context: Context) -> dict[str, Any]:
+    """What `run-once` and PipelineJob have noted in the run's conf."""
+    job = raw_conf(context).get(CONF_JOB)
+    return job if isinstance(job, dict) else {}
+
+
+def load_versions(conf: dict[str, Any]) -> dict[str, str]:
+    given = conf.get(CONF_LOAD_VERSIONS) or {}
+    if not (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
+        raise AirflowFailException(
+            f"In the run's conf, {CONF_LOAD_VERSIONS} must map datasets' names to their versions."
+        )
+    return given
+
+
+def variable(name: str) -> str:
+    value = Variable.get(name, None)
+    if value is None:
+        raise AirflowFailException(f"The Airflow Variable {name!r} does not exist. Create it.")
+    return str(value)
+
+
 CHECKED = "already_checked"  # the provider's label for a pod that no later try may follow
 
 
@@ -1274,59 +1329,6 @@ def has_time_to_start(operator: KubernetesPodOperator, pod: V1Pod) -> bool:
     return bool((datetime.now(timezone.utc) - since).total_seconds() < seconds)
 
 
-def short_hash(*parts: str) -> str:
-    return digest(parts, 12)
-
-
-def run_labels(context: Context) -> dict[str, str]:
-    """The labels by which a run finds its pods, PVC and clusters again."""
-    dag_id = context["dag"].dag_id
-    return {DAG_LABEL: short_hash(dag_id), RUN_LABEL: short_hash(dag_id, context["run_id"])}
-
-
-def run_ids(context: Context) -> dict[str, str]:
-    """The DAG's and the run's id, for people who look at a PVC or a cluster."""
-    return {DAG_ID_LABEL: context["dag"].dag_id, RUN_ID_LABEL: context["run_id"]}
-
-
-def raw_conf(context: Context) -> dict[str, Any]:
-    return dict(getattr(context.get("dag_run"), "conf", None) or {})
-
-
-def run_conf(context: Context) -> dict[str, Any]:
-    """The run's conf, with the trigger form's booleans as booleans."""
-    conf = raw_conf(context)
-    form = context["dag"].params
-    for key, value in conf.items():
-        # Airflow 2's form sends an optional boolean as text.
-        is_field = value in ("true", "false") and key in form
-        if is_field and "boolean" in form.get_param(key).schema.get("type", ()):
-            conf[key] = value == "true"
-    return conf
-
-
-def job_conf(context: Context) -> dict[str, Any]:
-    """What `run-once` and PipelineJob have noted in the run's conf."""
-    job = raw_conf(context).get(CONF_JOB)
-    return job if isinstance(job, dict) else {}
-
-
-def load_versions(conf: dict[str, Any]) -> dict[str, str]:
-    given = conf.get(CONF_LOAD_VERSIONS) or {}
-    if not (isinstance(given, dict) and all(isinstance(each, str) for each in given.values())):
-        raise AirflowFailException(
-            f"In the run's conf, {CONF_LOAD_VERSIONS} must map datasets' names to their versions."
-        )
-    return given
-
-
-def variable(name: str) -> str:
-    value = Variable.get(name, None)
-    if value is None:
-        raise AirflowFailException(f"The Airflow Variable {name!r} does not exist. Create it.")
-    return str(value)
-
-
 def work_of(workflow: Workflow, task_id: str) -> list[str]:
     """A task's nodes. For the check of savepoints, each node with the task that it is in."""
     task = workflow.tasks[task_id]
@@ -1381,6 +1383,13 @@ class Restarts:
     memory: dict[str, str] | None = None  # `requests` and `limits`, once they have been raised
 
 
+def memory_of(resources: Manifest) -> str | None:
+    """A container's memory limit, or else its request. None if it has neither."""
+    limits, requests = (resources.get(bound, {}) for bound in ("limits", "requests"))
+    memory: str | None = limits.get("memory") or requests.get("memory")
+    return memory
+
+
 def next_restart(
     so_far: Restarts, ending: Ending, pod: Pod, resources: Manifest
 ) -> tuple[Restarts | None, str]:
@@ -1393,7 +1402,7 @@ def next_restart(
     if ending.cause != "out of memory":
         return None, ""
     had = {bound: own["memory"] for bound, own in resources.items() if "memory" in own}
-    size = had.get("limits") or had.get("requests")
+    size = memory_of(resources)
     if not (pod.on_oom and size):
         limit = f"Its limit was {had['limits']}. " if "limits" in had else ""
         return None, f"{limit}Raise the memory of its resource profile, or set `on_oom` there."
@@ -2107,7 +2116,7 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         restarts, advice = next_restart(self.restarts, ending, compiled, bounds)
         detail = f"{ending.detail} {advice}".strip()
         values = {"cause": ending.cause, "detail": detail, "restarted": bool(restarts)}
-        self.log.info("%s", event_line("pod_end", self.task_id, **values))
+        self.log.info("%s", event_line("pod_end", self.task_id, memory=memory_of(bounds), **values))
         if ending.note.startswith(("in the node", "after the node", "\n")):
             verb = "failed" if ending.cause == "failed" else "was stopped"
             detail = f"The task {verb} {ending.note}\n{detail}"

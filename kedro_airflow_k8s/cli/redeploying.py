@@ -5,8 +5,8 @@ from contextlib import suppress
 from kedro_airflow_k8s.cli.invocation import Invocation
 from kedro_airflow_k8s.cli.output import notice, warn
 from kedro_airflow_k8s.compiler import Compiled
+from kedro_airflow_k8s.contract.hashes import plan_part
 from kedro_airflow_k8s.contract.header import read_header
-from kedro_airflow_k8s.contract.names import plan_part
 from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.project.packing import reading_code

@@ -15,11 +15,12 @@ from kedro_airflow_k8s.cli.options import (
     which_dag_option,
 )
 from kedro_airflow_k8s.cli.output import json_option, notice, say, warn
-from kedro_airflow_k8s.cli.redeploying import DEPLOY_A_FIX, warn_of_edits_that_are_not_deployed
+from kedro_airflow_k8s.cli.redeploying import warn_of_edits_that_are_not_deployed
 from kedro_airflow_k8s.cli.run_display import conclude
-from kedro_airflow_k8s.cli.shipments import current_shipment
+from kedro_airflow_k8s.cli.shipments import current_shipment, require_shipping
 from kedro_airflow_k8s.cli.which_run import job_of, whole_record
-from kedro_airflow_k8s.contract.names import CONF_CODE, code_part
+from kedro_airflow_k8s.contract.hashes import code_part
+from kedro_airflow_k8s.contract.names import CONF_CODE
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote.deployment import await_upload, usable_dag
 from kedro_airflow_k8s.remote.going_back import edited_nodes, go_back_to
@@ -54,10 +55,8 @@ def retry(
     as_json: bool,
 ) -> None:
     """Finish a failed run, without repeating what succeeded. By default, the newest."""
-    if new_code and not invocation.config.run_config.code.ship:
-        raise PluginError(
-            f"--new-code needs `code.ship`: tasks run their image's code. {DEPLOY_A_FIX}"
-        )
+    if new_code:
+        require_shipping(invocation.config)
     job = job_of(invocation, dag_name, run_id)
     api, status = invocation.connection.api, job.status()
     require_failed(status.run)

@@ -11,10 +11,17 @@ from kedro_airflow_k8s.remote.shipping import CodeStore, Shipment
 from kedro_airflow_k8s.runtime.run_code import RunCode
 
 
+def require_shipping(config: PluginConfig) -> None:
+    if not config.run_config.code.ship:
+        raise PluginError(
+            "`run_config.code.ship` is not set, so tasks run their image's code. To give them "
+            "other code, deploy a new image with `upload-pipeline`."
+        )
+
+
 def current_shipment(invocation: Invocation, dag_name: str | None) -> Shipment:
     config = invocation.compiler.config(invocation.pipeline, flags(None, dag_name))
-    if not config.run_config.code.ship:
-        raise PluginError("`run_config.code.ship` is not set, so tasks run their image's code.")
+    require_shipping(config)
     shipped = invocation.compiler.pack(invocation.pipeline)
     warn(shipped.warnings)
     return _shipment(invocation, shipped, code_store(invocation, config))

@@ -37,7 +37,7 @@ def tune(invocation: Invocation, run_id: str | None, dag_name: str | None) -> No
     record, airflow = _record(invocation, dag_name, run_id)
     pipeline = record.start.pipeline if record.start else invocation.pipeline
     plan, config = compiler.preview(pipeline, on_cluster=False)
-    facts = facts_of(record, airflow, plan.snapshot.graph, config.run_config)
+    facts = facts_of(record, airflow, plan.snapshot.graph)
     if not facts.nodes:
         raise PluginError(
             "The run shows nothing about the project's nodes: none of them ran in it, they have "

@@ -18,7 +18,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from kedro_airflow_k8s.config.faults import Fault, raise_faults, unknown_key, validate_with
+from kedro_airflow_k8s.config.mistakes import Mistake, raise_mistakes, unknown_key, validate_with
 from kedro_airflow_k8s.config.values import (
     WITHOUT_EMPTY,
     DnsLabel,
@@ -112,12 +112,12 @@ def _refusing(arguments: type, remedies: Mapping[str, str], hint: str = "") -> W
         if not isinstance(value, dict):
             return handler(value)
         given = {key: item for key, item in value.items() if item is not None}
-        faults: list[Fault] = [
+        mistakes: list[Mistake] = [
             ((key,), remedies.get(key) or unknown_key(key, known)[1] + hint)
             for key in given
             if key not in known
         ]
-        return validate_with(handler, {k: v for k, v in given.items() if k in known}, faults)
+        return validate_with(handler, {k: v for k, v in given.items() if k in known}, mistakes)
 
     return WrapValidator(validate)
 
@@ -199,7 +199,7 @@ def _unknown_only(given: dict[str, object]) -> dict[str, object]:
     known = dict.fromkeys(PodArguments.__annotations__, "move this to `operator_args`")
     remedies = {key: text for key, text in _NOT_FOR_PODS.items() if text != _ONE_VERSION} | known
     remedies |= dict.fromkeys(("project", "dag", "task_group", "default_args"), _OURS)
-    raise_faults(((key,), remedies[key]) for key in given if key in remedies)
+    raise_mistakes(((key,), remedies[key]) for key in given if key in remedies)
     return given
 
 

@@ -78,14 +78,14 @@ def _archive_protocol(path: str) -> str | None:
 
 
 def read_settings(source: ConfSource, envs: list[str]) -> tuple[Document, list[str]]:
-    """The merged settings of `envs`, later ones winning, and the faults seen on the way."""
-    merged, faults, found = Document(), [], False
+    """The merged settings of `envs`, later ones winning, and the mistakes seen on the way."""
+    merged, mistakes, found = Document(), [], False
     for env in dict.fromkeys(envs):
         seen = Document()
         for document in source.documents(env):
             found = True
             for path in _conflicts(seen.data, document.data, ()):
-                faults.append(
+                mistakes.append(
                     f"{document.origins[path]}: {dotted(path)}: also set in "
                     f"{seen.origins[path]}. Remove one of the two."
                 )
@@ -96,8 +96,8 @@ def read_settings(source: ConfSource, envs: list[str]) -> tuple[Document, list[s
             f"No airflow-k8s.yaml was found in {source.shown_as}/{envs[0]}. "
             "Create it with `kedro airflow-k8s init`."
         )
-    merged.data = _fill(merged.data, (), merged, faults)
-    return merged, faults
+    merged.data = _fill(merged.data, (), merged, mistakes)
+    return merged, mistakes
 
 
 def deep_merge(base: Any, over: Any) -> Any:
@@ -124,12 +124,12 @@ def _conflicts(first: object, second: object, path: KeyPath) -> Iterator[KeyPath
         yield path
 
 
-def _fill(value: object, path: KeyPath, document: Document, faults: list[str]) -> Any:
+def _fill(value: object, path: KeyPath, document: Document, mistakes: list[str]) -> Any:
     """Replace `${name}` and `${name|fallback}` with the variable KEDRO_CONFIG_<NAME>."""
     if isinstance(value, dict):
-        return {key: _fill(item, (*path, key), document, faults) for key, item in value.items()}
+        return {key: _fill(item, (*path, key), document, mistakes) for key, item in value.items()}
     if isinstance(value, list):
-        return [_fill(item, (*path, i), document, faults) for i, item in enumerate(value)]
+        return [_fill(item, (*path, i), document, mistakes) for i, item in enumerate(value)]
     if not isinstance(value, str) or "${" not in value:
         return value
     where, unset = document.origins[path], dict[str, str]()
@@ -149,7 +149,7 @@ def _fill(value: object, path: KeyPath, document: Document, faults: list[str]) -
     # After the last brace, each `${name|` would be searched to the end of the text in vain.
     end = value.rfind("}") + 1
     filled = _PLACEHOLDER.sub(replace, value[:end]) + value[end:]
-    faults += (
+    mistakes += (
         f"{where}: {dotted(path)}: {variable} is not set. "
         f"Set it, or give a fallback: ${{{name}|dirty}}."
         for name, variable in unset.items()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
-from kedro_airflow_k8s.config.faults import Fault, cause_of, raise_faults, unknown_key
+from kedro_airflow_k8s.config.mistakes import Mistake, cause_of, raise_mistakes, unknown_key
 from kedro_airflow_k8s.config.values import DnsLabel, LabelKey, LabelValue, Quantity
 from kedro_airflow_k8s.config.yaml_reader import KeyPath, typed
 
@@ -34,8 +34,8 @@ def shaped_as(kind: str, allow_unknown: bool = False) -> BeforeValidator:
     """A validator for a setting that holds a Kubernetes `kind`, such as `Affinity`."""
 
     def validate(value: object) -> object:
-        checked, faults = check_shape(value, kind, allow_unknown)
-        raise_faults(faults)
+        checked, mistakes = check_shape(value, kind, allow_unknown)
+        raise_mistakes(mistakes)
         return checked
 
     return BeforeValidator(validate)
@@ -43,10 +43,10 @@ def shaped_as(kind: str, allow_unknown: bool = False) -> BeforeValidator:
 
 def check_shape(
     value: object, kind: str, allow_unknown: bool = False
-) -> tuple[object, list[Fault]]:
+) -> tuple[object, list[Mistake]]:
     """`value` with each scalar in its field's type, and what is wrong with it."""
     checker = _Checker(allow_unknown)
-    return checker.check(value, kind, ()), checker.faults
+    return checker.check(value, kind, ()), checker.mistakes
 
 
 @cache
@@ -62,7 +62,7 @@ def _adapter(annotation: Any) -> TypeAdapter[object]:
 
 class _Checker:
     def __init__(self, allow_unknown: bool) -> None:
-        self.faults: list[Fault] = []
+        self.mistakes: list[Mistake] = []
         self._allow_unknown = allow_unknown
 
     def check(self, value: object, kind: str, path: KeyPath) -> object:
@@ -87,14 +87,14 @@ class _Checker:
                 if self._allow_unknown:
                     checked[key] = typed(value)
                 elif UNKNOWN_VALUE not in key:
-                    self.faults.append(((*path, key), f"{unknown_key(key, fields)[1]} {_NEWER}"))
+                    self.mistakes.append(((*path, key), f"{unknown_key(key, fields)[1]} {_NEWER}"))
             elif value is not None:
                 checked[key] = self.check(value, fields[key].rstrip("!"), (*path, key))
                 if (kind, key) in _STRICTER and checked[key] is not None:
                     self._as(checked[key], _STRICTER[kind, key], (*path, key))
         for key, field in fields.items():
             if field.endswith("!") and key not in checked and (*path, key) not in _SUPPLIED:
-                self.faults.append(((*path, key), "is required: add it"))
+                self.mistakes.append(((*path, key), "is required: add it"))
         return checked
 
     def _as(self, value: object, annotation: object, path: KeyPath) -> Any:
@@ -103,7 +103,7 @@ class _Checker:
         try:
             return _adapter(annotation).validate_python(given)
         except ValidationError as error:
-            self.faults += [
+            self.mistakes += [
                 ((*path, *detail["loc"]), cause_of(detail))
                 for detail in error.errors()
                 if not (isinstance(detail["input"], str) and UNKNOWN_VALUE in detail["input"])

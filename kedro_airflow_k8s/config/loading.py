@@ -6,8 +6,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from kedro_airflow_k8s.config.budget import OverBudget, once, one_budget, size_of, spend
-from kedro_airflow_k8s.config.faults import cause_of
 from kedro_airflow_k8s.config.files import ConfSource, deep_merge, dotted, read_settings
+from kedro_airflow_k8s.config.mistakes import cause_of
 from kedro_airflow_k8s.config.model import PluginConfig, RunConfig
 from kedro_airflow_k8s.config.yaml_reader import Document, KeyPath
 from kedro_airflow_k8s.errors import PluginError
@@ -20,14 +20,14 @@ _VALUES_IN_A_PIPELINE = 20
 class ConfigError(PluginError):
     """Every mistake in the settings. `settings` is what was read, unvalidated."""
 
-    def __init__(self, faults: list[str], settings: dict[str, object]) -> None:
-        shown = [_shortened(fault) for fault in faults[:_MAX_LISTED]]
-        heading = f"The settings have {len(faults)} mistakes:"
-        if len(faults) > _MAX_LISTED:
+    def __init__(self, mistakes: list[str], settings: dict[str, object]) -> None:
+        shown = [_shortened(mistake) for mistake in mistakes[:_MAX_LISTED]]
+        heading = f"The settings have {len(mistakes)} mistakes:"
+        if len(mistakes) > _MAX_LISTED:
             heading = f"The settings have more than {_MAX_LISTED} mistakes. These are the first:"
         listed = "\n".join([heading, *shown])
-        super().__init__(shown[0] if len(faults) == 1 else listed.replace("\n", "\n  - "))
-        self.faults = faults
+        super().__init__(shown[0] if len(mistakes) == 1 else listed.replace("\n", "\n  - "))
+        self.mistakes = mistakes
         self.settings = settings
 
     def names_under(self, key: str, pipeline: str) -> list[str]:
@@ -43,7 +43,7 @@ class ConfigError(PluginError):
 
 @one_budget()
 def load_config(source: ConfSource, env: str, base_env: str = "base") -> PluginConfig:
-    document, faults = read_settings(source, [base_env, env])
+    document, mistakes = read_settings(source, [base_env, env])
     settings = _with_whole_pipelines(document)
     found: list[ErrorDetails] = []
     try:
@@ -56,9 +56,9 @@ def load_config(source: ConfSource, env: str, base_env: str = "base") -> PluginC
     except OverBudget:
         if not found:
             raise
-    faults += dict.fromkeys(_describe(found, document))
-    if faults:
-        raise ConfigError(faults, settings)
+    mistakes += dict.fromkeys(_describe(found, document))
+    if mistakes:
+        raise ConfigError(mistakes, settings)
     return config
 
 
@@ -108,10 +108,10 @@ def _mapping(section: object, key: str) -> dict[str, object]:
     return value if isinstance(value, dict) else {}
 
 
-def _shortened(fault: str) -> str:
+def _shortened(mistake: str) -> str:
     """Cut a long value out of the middle, and keep the key before it and the remedy after it."""
     half = _MAX_LETTERS // 2
-    return fault if len(fault) <= _MAX_LETTERS else f"{fault[:half]} … {fault[-half:]}"
+    return mistake if len(mistake) <= _MAX_LETTERS else f"{mistake[:half]} … {mistake[-half:]}"
 
 
 def _describe(details: list[ErrorDetails], document: Document) -> Iterator[str]:

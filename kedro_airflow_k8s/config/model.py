@@ -21,8 +21,8 @@ from kedro_airflow_k8s.config.access import Access
 from kedro_airflow_k8s.config.arguments import DagArgs, DagArguments
 from kedro_airflow_k8s.config.budget import once, size_of, spend
 from kedro_airflow_k8s.config.credentials import CredentialSource
-from kedro_airflow_k8s.config.faults import Fault, validate_with
 from kedro_airflow_k8s.config.files import deep_merge
+from kedro_airflow_k8s.config.mistakes import Mistake, validate_with
 from kedro_airflow_k8s.config.pods import PodTemplate, Profile, Secret, Volume
 from kedro_airflow_k8s.config.scheduling import (
     AssetName,
@@ -104,12 +104,12 @@ class Code(Section):
     """Days that an archive is kept after it was uploaded, or replaced in the DAG."""
 
 
-def _conflicts_with_defaults(profiles: dict[str, object], *given: object) -> list[Fault]:
+def _conflicts_with_defaults(profiles: dict[str, object], *given: object) -> list[Mistake]:
     """The mistakes that arise only when a profile is laid over the `_AMOUNTS` of the defaults."""
     defaults = {key: value for key, value in zip(_AMOUNTS, given, strict=True) if value}
-    known, faults = set(Profile.conflicts(defaults)), list[Fault]()
+    known, mistakes = set(Profile.conflicts(defaults)), list[Mistake]()
 
-    def find(own: dict[str, object], *_: object) -> list[Fault]:
+    def find(own: dict[str, object], *_: object) -> list[Mistake]:
         merged = deep_merge(defaults, {key: own[key] for key in _AMOUNTS if key in own})
         spend(size_of(merged), "Each profile copies `profile_defaults`: define fewer profiles.")
         reported = set(Profile.conflicts(own))
@@ -118,8 +118,8 @@ def _conflicts_with_defaults(profiles: dict[str, object], *given: object) -> lis
     for name, own in profiles.items() if defaults else ():
         if isinstance(own, dict):
             for path, cause in once("profile", find, own, *given):
-                faults.append((("resources", name, *path), f"with profile_defaults, {cause}"))
-    return faults
+                mistakes.append((("resources", name, *path), f"with profile_defaults, {cause}"))
+    return mistakes
 
 
 class RunConfig(Section):
@@ -242,7 +242,7 @@ class RunConfig(Section):
         return once(info.field_name, lambda given: validate_with(handler, given, []), value)
 
     @classmethod
-    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Mistake]:
         catchup = given.get("catchup")
         is_on = isinstance(catchup, str | bool) and str(catchup).lower() in ("true", "yes", "on")
         if is_on and "start_date" not in given:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from kedro_airflow_k8s.config.arguments import OperatorArgs, PodArguments, UncheckedArgs
-from kedro_airflow_k8s.config.faults import Fault
 from kedro_airflow_k8s.config.kubernetes import shaped_as
+from kedro_airflow_k8s.config.mistakes import Mistake
 from kedro_airflow_k8s.config.templates import checked_template
 from kedro_airflow_k8s.config.values import (
     WITHOUT_EMPTY,
@@ -148,7 +148,7 @@ class Profile(Section):
     """A piece of a pod's manifest with fields that this plugin does not know, laid over the pod."""
 
     @classmethod
-    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Mistake]:
         requests, limits = _quantities(given.get("requests")), _quantities(given.get("limits"))
         for kind, request in requests.items():
             if kind in limits and amount(request) > amount(limits[kind]):

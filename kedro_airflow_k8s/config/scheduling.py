@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt, TypeAdapter, WrapValidator, model_validator
 
-from kedro_airflow_k8s.config.faults import hint
+from kedro_airflow_k8s.config.mistakes import hint
 from kedro_airflow_k8s.config.values import AirflowId, DnsName, EnvName, Section, Text, matching
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"

@@ -10,9 +10,9 @@ from typing import Any
 from jinja2 import Environment, TemplateSyntaxError, meta, nodes, pass_context
 
 from kedro_airflow_k8s.config.budget import OverBudget, once, spend
-from kedro_airflow_k8s.config.faults import hint, raise_faults
 from kedro_airflow_k8s.config.files import dotted
 from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE, check_shape
+from kedro_airflow_k8s.config.mistakes import hint, raise_mistakes
 from kedro_airflow_k8s.config.scheduling import DROPPED_MACROS, MACROS, no_equivalent
 from kedro_airflow_k8s.config.yaml_reader import read_yaml
 from kedro_airflow_k8s.contract.names import MLFLOW_RUN_XCOM, PVC_XCOM, START_MLFLOW
@@ -56,7 +56,7 @@ def _checked(text: str) -> str:
         ) from None
     except RecursionError:
         raise ValueError("its Jinja is nested too deeply: flatten it") from None
-    raise_faults(((), fault) for fault in (*_unknown_names(used), *_manifest_faults(text)))
+    raise_mistakes(((), mistake) for mistake in (*_unknown_names(used), *_manifest_mistakes(text)))
     defined = (name for name in used if name in _DEFINITIONS)
     return "".join(f"{{% set {name} = {_DEFINITIONS[name]} %}}" for name in defined) + text
 
@@ -138,7 +138,7 @@ def _unknown_names(used: list[str]) -> Iterator[str]:
             yield f"'{name}' is not a name that Airflow 2 and 3 both have. {hint(name, known)}"
 
 
-def _manifest_faults(text: str) -> Iterator[str]:
+def _manifest_mistakes(text: str) -> Iterator[str]:
     try:
         pod = outline(text)
     except OverBudget:

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from kedro_airflow_k8s.config.budget import once, spend
-from kedro_airflow_k8s.config.faults import Fault, unknown_key, validate_with
+from kedro_airflow_k8s.config.mistakes import Mistake, unknown_key, validate_with
 from kedro_airflow_k8s.config.yaml_reader import typed
 
 _VALUES_IN_A_SECTION = 8
@@ -32,7 +32,7 @@ class Section(BaseModel):
     null_has_meaning: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def conflicts(cls, given: dict[str, Any]) -> Iterator[Fault]:
+    def conflicts(cls, given: dict[str, Any]) -> Iterator[Mistake]:
         """Mistakes that span keys. `given` is not validated, so other mistakes hide none."""
         return iter(())
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.payload import Record
 from kedro_airflow_k8s.contract.pods import Manifest, main_container
 from kedro_airflow_k8s.contract.workflow import Feature

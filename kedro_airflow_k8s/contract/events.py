@@ -6,7 +6,7 @@ An event is one line: a mark, and then JSON. Tasks print events, and so Airflow'
 import json
 import time
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 
 EVENT_FORMAT = 1
 EVENT_MARK = "@kedro-event "

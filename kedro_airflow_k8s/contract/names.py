@@ -1,9 +1,6 @@
-"""The ids, labels and keys that the plugin's parts share, and the digests that make names."""
+"""The ids, labels and keys that the plugin's parts share."""
 
-import hashlib
-import json
 import re
-from collections.abc import Iterable
 
 DEFAULT_PIPELINE = "__default__"
 DEFAULT_PROFILE = "__default__"  # also the name of the default pod template
@@ -83,14 +80,9 @@ PULL_POLICY_PROPERTY = "spark.kubernetes.container.image.pullPolicy"
 TASK_ARGUMENT = "KEDRO_TASK_ARGUMENT"  # in a custom factory's job, it stands for the run's values
 JOB_PAYLOAD = "payload"  # the keys of those values
 JOB_ENVIRONMENT = "environment"
-NAME_HASH_LENGTH = 8
 
 EMR_STARTING = ("STARTING", "BOOTSTRAPPING")
 EMR_READY = ("RUNNING", "WAITING")
-
-
-def digest(value: object, length: int = 8) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def escape_dollars(text: str) -> str:
@@ -98,48 +90,9 @@ def escape_dollars(text: str) -> str:
     return text.replace("$", "\\u0024")
 
 
-def plan_part(content_hash: str) -> str:
-    """The part of a DAG's hash that no edit changes unless it changes a task or a setting."""
-    return content_hash.partition(".")[0]
-
-
-def code_part(content_hash: str) -> str:
-    """With shipped code, the start of its archive's hash. A DAG of 1.0 has none."""
-    return content_hash.partition(".")[2].partition(".")[0]
-
-
-def is_of_release_one(content_hash: str) -> bool:
-    return "." not in content_hash
-
-
-def store_folder(name: str, *owners: str) -> str:
-    """The folder of a DAG in the store, or with the DAG's id as `owners`, that of a run."""
-    return f"{re.sub('[^A-Za-z0-9]+', '-', name)[:60]}-{digest([*owners, name], 12)}"
-
-
 def google_label(text: str) -> str:
     """The text as Google Cloud allows it in a label's key or value."""
     return re.sub("[^a-z0-9_-]", "-", text.lower())[:63].strip("-_")
-
-
-def nodes_digest(signatures: Iterable[str]) -> str:
-    return digest(sorted(signatures), 12)
-
-
-def wiring_label(node: str, inputs: Iterable[str], outputs: Iterable[str]) -> str:
-    """A text that changes when the node reads or writes other datasets."""
-    datasets = sorted({name for name in inputs if not is_parameter(name)})
-    return f"{node} {datasets} {sorted(outputs)}"
-
-
-def name_hashes(names: Iterable[str]) -> str:
-    """A set of names in a few characters each, for `not_among`."""
-    return "".join(sorted(digest(name, NAME_HASH_LENGTH) for name in names))
-
-
-def not_among(names: Iterable[str], hashes: str) -> list[str]:
-    known = {hashes[i : i + NAME_HASH_LENGTH] for i in range(0, len(hashes), NAME_HASH_LENGTH)}
-    return [name for name in names if digest(name, NAME_HASH_LENGTH) not in known]
 
 
 def is_parameter(dataset: str) -> bool:

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from kedro_airflow_k8s.contract.features import Volume
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.names import (
     CLAIM_LABEL,
     POD_IP_VARIABLE,
@@ -15,7 +16,6 @@ from kedro_airflow_k8s.contract.names import (
     SEEDING,
     SPARK_CONTAINER,
     SPARK_VARIABLE,
-    digest,
     escape_dollars,
 )
 from kedro_airflow_k8s.contract.payload import CheckSpec, Payload, SparkSetup

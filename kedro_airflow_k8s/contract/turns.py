@@ -9,7 +9,7 @@ The task `wait_for_turn` leaves an XCom with `{"key": KEY, "id": ID, "users": {T
 each set of datasets. A task that has written some leaves one with each set's ID.
 """
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 
 TURNS_FORMAT = 1
 

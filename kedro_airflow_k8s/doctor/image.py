@@ -235,6 +235,6 @@ class ImageChecks:
                 if dataset.place == "data" and dataset.path
                 if not made.intersection([base_name(dataset.name), dataset.path])
                 if not any(sign in dataset.path for sign in (UNKNOWN, "*", "?", "[", "{"))
-                if not mounted_elsewhere(dataset, task, self._settings)
+                if not mounted_elsewhere(dataset, task, plan, self._settings)
             }
         )

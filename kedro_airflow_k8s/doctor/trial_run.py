@@ -9,13 +9,13 @@ from types import SimpleNamespace
 from jinja2 import StrictUndefined
 
 from kedro_airflow_k8s.contract.features import Volume
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.names import (
     DAG_ID_LABEL,
     DAG_LABEL,
     PVC_XCOM,
     RUN_ID_LABEL,
     RUN_LABEL,
-    digest,
 )
 from kedro_airflow_k8s.contract.parameters import date_macros
 from kedro_airflow_k8s.contract.templates import Finalize

@@ -1,4 +1,4 @@
-"""Answers questions about files: where they lie, what a folder holds, and what they contain."""
+"""Answers questions about files: what a folder holds, and what a file contains."""
 
 import hashlib
 import time
@@ -9,11 +9,6 @@ from typing import IO
 from fsspec import AbstractFileSystem
 
 _CLOCK_TICK_NS = 2 * 10**9
-
-
-def is_within(path: str, *folders: str) -> bool:
-    """Whether the path is one of the folders, or lies below one. Links are not followed."""
-    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
 
 
 def names_in(fs: AbstractFileSystem, folder: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 
 Wiring = str | list[str] | dict[str, str] | None
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import store_folder
+from kedro_airflow_k8s.contract.hashes import store_folder
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.urls import read_file, write_file
 from kedro_airflow_k8s.record.events import events_in

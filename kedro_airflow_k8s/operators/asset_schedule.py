@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from kedro_airflow_k8s.contract.dates import Dates, encode_dates
 from kedro_airflow_k8s.contract.features import AssetSchedule
-from kedro_airflow_k8s.contract.names import CONF_DATES, CONF_OTHER_DAYS, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import CONF_DATES, CONF_OTHER_DAYS
 from kedro_airflow_k8s.operators.assets import asset_at
 from kedro_airflow_k8s.operators.compat import (
     Asset,

@@ -8,13 +8,8 @@ import uuid
 from collections.abc import Iterable
 
 from kedro_airflow_k8s.contract.events import event_line
-from kedro_airflow_k8s.contract.names import (
-    CHECK_TASK,
-    FINISHED_XCOM,
-    digest,
-    name_hashes,
-    not_among,
-)
+from kedro_airflow_k8s.contract.hashes import digest, name_hashes, not_among
+from kedro_airflow_k8s.contract.names import CHECK_TASK, FINISHED_XCOM
 from kedro_airflow_k8s.contract.payload import CheckSpec
 from kedro_airflow_k8s.contract.workflow import KedroTask, Workflow
 from kedro_airflow_k8s.operators.compat import AirflowFailException, Context

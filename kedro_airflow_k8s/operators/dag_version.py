@@ -7,7 +7,8 @@ import os
 import time
 from datetime import datetime, timedelta, timezone
 
-from kedro_airflow_k8s.contract.names import JOB_DAG, plan_part
+from kedro_airflow_k8s.contract.hashes import plan_part
+from kedro_airflow_k8s.contract.names import JOB_DAG
 from kedro_airflow_k8s.operators.compat import (
     AirflowException,
     AirflowRescheduleException,

@@ -35,7 +35,7 @@ from kedro_airflow_k8s.operators.pod_manifest import (
 )
 from kedro_airflow_k8s.operators.pod_status import Ending, has_ended
 from kedro_airflow_k8s.operators.project import KedroProject
-from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
+from kedro_airflow_k8s.operators.restarts import Restarts, memory_of, next_restart
 from kedro_airflow_k8s.operators.this_run import run_labels
 
 
@@ -102,7 +102,7 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         restarts, advice = next_restart(self.restarts, ending, compiled, bounds)
         detail = f"{ending.detail} {advice}".strip()
         values = {"cause": ending.cause, "detail": detail, "restarted": bool(restarts)}
-        self.log.info("%s", event_line("pod_end", self.task_id, **values))
+        self.log.info("%s", event_line("pod_end", self.task_id, memory=memory_of(bounds), **values))
         if ending.note.startswith(("in the node", "after the node", "\n")):
             verb = "failed" if ending.cause == "failed" else "was stopped"
             detail = f"The task {verb} {ending.note}\n{detail}"

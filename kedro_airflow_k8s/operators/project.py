@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from jinja2 import Environment
 
 from kedro_airflow_k8s.contract.dates import Dates
+from kedro_airflow_k8s.contract.hashes import digest, store_folder
 from kedro_airflow_k8s.contract.names import (
     CONF_CODE,
     CONF_PARAMS,
@@ -21,8 +22,6 @@ from kedro_airflow_k8s.contract.names import (
     JOB_COMMIT,
     JOB_ENVIRONMENT,
     JOB_PAYLOAD,
-    digest,
-    store_folder,
 )
 from kedro_airflow_k8s.contract.parameters import merge_params
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec

@@ -19,6 +19,13 @@ class Restarts:
     memory: dict[str, str] | None = None  # `requests` and `limits`, once they have been raised
 
 
+def memory_of(resources: Manifest) -> str | None:
+    """A container's memory limit, or else its request. None if it has neither."""
+    limits, requests = (resources.get(bound, {}) for bound in ("limits", "requests"))
+    memory: str | None = limits.get("memory") or requests.get("memory")
+    return memory
+
+
 def next_restart(
     so_far: Restarts, ending: Ending, pod: Pod, resources: Manifest
 ) -> tuple[Restarts | None, str]:
@@ -31,7 +38,7 @@ def next_restart(
     if ending.cause != "out of memory":
         return None, ""
     had = {bound: own["memory"] for bound, own in resources.items() if "memory" in own}
-    size = had.get("limits") or had.get("requests")
+    size = memory_of(resources)
     if not (pod.on_oom and size):
         limit = f"Its limit was {had['limits']}. " if "limits" in had else ""
         return None, f"{limit}Raise the memory of its resource profile, or set `on_oom` there."

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.names import (
     CONF_JOB,
     CONF_LOAD_VERSIONS,
@@ -9,7 +10,6 @@ from kedro_airflow_k8s.contract.names import (
     DAG_LABEL,
     RUN_ID_LABEL,
     RUN_LABEL,
-    digest,
 )
 from kedro_airflow_k8s.operators.compat import AirflowFailException, Context, Variable
 

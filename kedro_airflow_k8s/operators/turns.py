@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from kedro_airflow_k8s.contract.features import SharedDatasets, Turns
-from kedro_airflow_k8s.contract.names import CHECK_TASK, TURN_XCOM, WAIT_FOR_TURN, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import CHECK_TASK, TURN_XCOM, WAIT_FOR_TURN
 from kedro_airflow_k8s.contract.parameters import parameter_at
 from kedro_airflow_k8s.contract.payload import RunSpec
 from kedro_airflow_k8s.contract.turns import TURNS_FORMAT, turns_variable

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import PVC_XCOM, base_name
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.planning.mounts import lasting_mount
@@ -32,37 +33,43 @@ def in_kubernetes(task: Task, settings: RunConfig) -> bool:
     return task.kind == "default" or settings.spark.runs_in != "outside"
 
 
-def own_mount(path: str | None, task: Task, settings: RunConfig) -> Manifest | None:
+def own_mount(path: str | None, task: Task, plan: Plan, settings: RunConfig) -> Manifest | None:
     """The mount of the profile's own lasting volume that holds the path, if one does."""
     if not (path and in_kubernetes(task, settings)):
         return None
-    return lasting_mount(path, task.group.placement, settings)
+    mount, data = lasting_mount(path, task.group.placement, settings), settings.volume.mount_path
+    if mount and task.id in plan.volume.mounts and not is_within(mount["mountPath"], data):
+        # The run's volume hides the data/ of a volume that is mounted further up.
+        return None if is_within(settings.volume.path_in_pod(path), data) else mount
+    return mount
 
 
-def mounted_elsewhere(dataset: DatasetSpec, task: Task, settings: RunConfig) -> str | None:
+def mounted_elsewhere(
+    dataset: DatasetSpec, task: Task, plan: Plan, settings: RunConfig
+) -> str | None:
     """The name of the profile's own lasting volume that holds the file, if one does."""
-    mount = own_mount(dataset.path, task, settings)
+    mount = own_mount(dataset.path, task, plan, settings)
     return str(mount["name"]) if mount else None
 
 
-def outlives_the_run(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
+def outlives_the_run(dataset: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
     """Whether other runs, and other DAGs, find the dataset where the task has it."""
     if dataset.place == "shared" or (dataset.place == "data" and settings.volume.outlives_runs):
         return True
-    return dataset.local and mounted_elsewhere(dataset, task, settings) is not None
+    return dataset.local and mounted_elsewhere(dataset, task, plan, settings) is not None
 
 
 def on_a_volume(file: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
     """Whether the task's file is on a volume, and so is not its pod's own copy from the image."""
     on_run_volume = file.place == "data" and task.id in plan.volume.mounts
-    return on_run_volume or mounted_elsewhere(file, task, settings) is not None
+    return on_run_volume or mounted_elsewhere(file, task, plan, settings) is not None
 
 
 def folders_that_spark_writes(task: Task, plan: Plan, settings: RunConfig) -> list[str]:
     """Where the volumes are mounted that hold the task's local Spark outputs."""
     folders = set()
     for file in (d for d in map(plan.datasets.__getitem__, task.outputs) if d.spark and d.local):
-        if mount := own_mount(file.path, task, settings):
+        if mount := own_mount(file.path, task, plan, settings):
             folders.add(str(mount["mountPath"]))
         else:
             # In shipped code data/ is a link, and only SparkDatasetV2 follows it.
@@ -137,14 +144,14 @@ def _can_link(task: Task, settings: RunConfig) -> bool:
     profile = settings.profiles[placement.profile]
     mounts = [str(each.get("mountPath")) for each in profile.volume_mounts]
     mounts += [each.deploy_target for each in settings.secrets if each.deploy_target]
-    folders, data = [f"{each.rstrip('/')}/" for each in mounts], f"{settings.volume.mount_path}/"
+    data = settings.volume.mount_path
     return not (
         (task.kind == "pyspark" and settings.spark.runs_in != "task pod")
         or placement.template in settings.kubernetes_pod_templates
         or profile.image not in (None, settings.image)
         or profile.container_security_context.get("readOnlyRootFilesystem")
         or profile.unchecked_pod_fields
-        or any(each.startswith(data) or data.startswith(each) for each in folders)
+        or any(is_within(each, data) or is_within(data, each) for each in mounts)
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import base_name
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.planning.data import (
@@ -14,7 +15,6 @@ from kedro_airflow_k8s.planning.data import (
     own_mount,
     results,
 )
-from kedro_airflow_k8s.planning.mounts import is_under
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
 from kedro_airflow_k8s.planning.shared_files import overlaps
 from kedro_airflow_k8s.planning.transfers import can_travel
@@ -28,7 +28,9 @@ def check_reach(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     reported = set()
     for crossing in plan.crossings:
         ends = tasks[crossing.producer], tasks[crossing.consumer]
-        if crossing.written.name not in reported and (why := _obstacle(crossing, ends, settings)):
+        if crossing.written.name not in reported and (
+            why := _obstacle(crossing, ends, plan, settings)
+        ):
             reported |= {crossing.written.name, crossing.read.name}
             yield Finding(
                 f"'{crossing.written.name}' cannot get from the task '{crossing.producer}' to "
@@ -60,7 +62,9 @@ def check_unknown_classes(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         )
 
 
-def _obstacle(crossing: Crossing, ends: tuple[Task, Task], settings: RunConfig) -> str | None:
+def _obstacle(
+    crossing: Crossing, ends: tuple[Task, Task], plan: Plan, settings: RunConfig
+) -> str | None:
     no_volume, in_pods = None, all(in_kubernetes(task, settings) for task in ends)
     if not in_pods:
         no_volume = f"{settings.spark.type} cannot see the run's volume"
@@ -71,7 +75,7 @@ def _obstacle(crossing: Crossing, ends: tuple[Task, Task], settings: RunConfig) 
         remedy = f"set `storage.url` for it to travel through, {_SHARED}" if in_pods else _SHARED
         return f"it is the local file {written.path}, and {no_volume}. To fix this, {remedy}"
     if written.place == "local":
-        volumes = {mounted_elsewhere(written, task, settings) for task in ends}
+        volumes = {mounted_elsewhere(written, task, plan, settings) for task in ends}
         if None in volumes or len(volumes) > 1:
             return (
                 f"it is the local file {written.path}, outside the data folder. Move it under "
@@ -103,7 +107,7 @@ def check_shared_files(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 def check_store(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     path = (settings.storage.url or "").removeprefix("file://")
     if path.startswith("/"):
-        blind = [task.id for task in plan.tasks if not own_mount(path, task, settings)]
+        blind = [task.id for task in plan.tasks if not own_mount(path, task, plan, settings)]
         if blind:
             yield Finding(
                 f"`storage.url` is a local path, and no profile mounts a volume there for "
@@ -136,9 +140,9 @@ def check_savepoints(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 
 def _lasts(folder: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
     shared = settings.volume.existing_claim and task.id in plan.volume.mounts
-    if shared and is_under(folder, settings.volume.mount_path):
+    if shared and is_within(folder, settings.volume.mount_path):
         return True
-    return own_mount(folder, task, settings) is not None
+    return own_mount(folder, task, plan, settings) is not None
 
 
 def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
@@ -147,7 +151,7 @@ def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         "set `volume.existing_claim`" + " in place of `volume.disabled`" * settings.volume.disabled
     )
     for task, dataset, role in _state(plan):
-        if dataset.local and not outlives_the_run(dataset, task, settings):
+        if dataset.local and not outlives_the_run(dataset, task, plan, settings):
             yield Finding(
                 f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but each "
                 f"run starts afresh. Keep it under data/ and {claim}, or {_SHARED}.",
@@ -181,7 +185,7 @@ def check_results(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     for task, dataset in results(plan):
         on_volume = dataset.place == "data" and task.id in plan.volume.mounts
         on_claim = on_volume and settings.volume.existing_claim
-        if on_claim or mounted_elsewhere(dataset, task, settings):
+        if on_claim or mounted_elsewhere(dataset, task, plan, settings):
             continue
         if not settings.storage.keep_days or not (on_volume or settings.storage.url):
             lost.append(dataset.name)

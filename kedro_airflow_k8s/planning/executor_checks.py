@@ -6,6 +6,7 @@ from typing import Literal
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
@@ -14,7 +15,6 @@ from kedro_airflow_k8s.planning.data import results
 from kedro_airflow_k8s.planning.mounts import (
     container_mounts,
     is_per_pod,
-    is_under,
     pod_volumes,
     template_outline,
 )
@@ -83,7 +83,7 @@ def _is_a_path(file: DatasetSpec) -> bool:
 
 def _reach(file: DatasetSpec, mounts: Mapping[str, Reach], settings: RunConfig) -> Reach:
     path = settings.volume.path_in_pod(file.path or "")
-    above = [each for each in mounts if is_under(path, each)]
+    above = [each for each in mounts if is_within(path, each)]
     return mounts[max(above, key=len)] if above else "one pod"
 
 

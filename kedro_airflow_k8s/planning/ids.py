@@ -4,13 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kedro_airflow_k8s.contract.names import (
-    CREATE_CLUSTER,
-    DELETE_CLUSTER,
-    FINAL,
-    KEDRO_GROUP,
-    digest,
-)
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import CREATE_CLUSTER, DELETE_CLUSTER, FINAL, KEDRO_GROUP
 from kedro_airflow_k8s.planning.grouping import Group
 
 # Airflow allows 250, but also makes a folder named `task_id=<id>`, which may have 255 bytes.

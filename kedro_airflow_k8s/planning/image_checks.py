@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import some
 from kedro_airflow_k8s.planning.data import in_kubernetes, own_mount
-from kedro_airflow_k8s.planning.mounts import is_under
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.project.snapshot import MissingInput
 
@@ -26,7 +26,7 @@ def check_image(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 def _configuration(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     missing = plan.snapshot.image.configuration
     if not missing or all(
-        _is_mounted(file, task, settings) for file in missing.files for task in plan.tasks
+        _is_mounted(file, task, plan, settings) for file in missing.files for task in plan.tasks
     ):
         return
     if missing.differences:
@@ -50,7 +50,7 @@ def _inputs(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         if not (file.place == "data" and settings.volume.outlives_runs) and any(
             file.name in task.inputs
             and in_kubernetes(task, settings)
-            and not _is_mounted(str(file.path), task, settings)
+            and not _is_mounted(str(file.path), task, plan, settings)
             for task in plan.tasks
         ):
             alike[missing.absence, missing.writer].append(missing)
@@ -82,12 +82,12 @@ def _cause_and_remedy(missing: MissingInput, paths: list[str]) -> str:
     return f"the project has no {some(paths)}. Add it before you build the image, or {_SHARED}"
 
 
-def _is_mounted(path: str, task: Task, settings: RunConfig) -> bool:
+def _is_mounted(path: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
     """Whether a profile's volume or a Secret holds the path, or a pod template's volume may."""
     template = settings.kubernetes_pod_templates.get(task.group.placement.template)
     folders = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
     return in_kubernetes(task, settings) and bool(
-        own_mount(path, task, settings)
-        or is_under(settings.volume.path_in_pod(path), *filter(None, folders))
+        own_mount(path, task, plan, settings)
+        or is_within(settings.volume.path_in_pod(path), *filter(None, folders))
         or (template and "volumeMounts" in (template.template or ""))
     )

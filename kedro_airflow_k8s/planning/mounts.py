@@ -5,6 +5,7 @@ from functools import cache
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.templates import outline
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.contract.pods import MAIN_CONTAINER, Manifest
 from kedro_airflow_k8s.planning.classify import Placement
 
@@ -37,17 +38,12 @@ def is_per_pod(volume: Manifest) -> bool:
     return bool(volume.keys() & _PER_POD) or volume.keys() == {"name"}
 
 
-def is_under(path: str, *mount_paths: str) -> bool:
-    """Whether a volume that is mounted at one of these folders holds the path."""
-    return any(f"{path}/".startswith(f"{each.rstrip('/')}/") for each in mount_paths)
-
-
 def lasting_mount(path: str, placement: Placement, settings: RunConfig) -> Manifest | None:
     """The profile's innermost mount that holds the path, unless its volume is lost with the pod."""
     if not (mounts := settings.profiles[placement.profile].volume_mounts):
         return None
     in_pod = settings.volume.path_in_pod(path)
-    above = (each for each in mounts if is_under(in_pod, each["mountPath"]))
+    above = (each for each in mounts if is_within(in_pod, each["mountPath"]))
     mount = max(above, key=lambda each: len(each["mountPath"].rstrip("/")), default=None)
     is_lost = mount and is_per_pod(pod_volumes(placement, settings).get(mount["name"], {}))
     return None if is_lost else mount

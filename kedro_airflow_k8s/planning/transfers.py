@@ -76,7 +76,10 @@ class Writes:
         """The writes at these paths, but for those to a volume that the user mounts too."""
         for path in sorted(paths):
             for writer, dataset in self._at.get(path, ()):
-                mounts = {mounted_elsewhere(dataset, t, self._settings) for t in (writer, user)}
+                mounts = {
+                    mounted_elsewhere(dataset, t, self._plan, self._settings)
+                    for t in (writer, user)
+                }
                 if None in mounts or len(mounts) > 1:
                     yield writer, dataset
 

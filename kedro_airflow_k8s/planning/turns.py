@@ -28,7 +28,7 @@ def shared_between_runs(plan: Plan, settings: RunConfig) -> list[SharedDatasets]
     writers: _Writers = defaultdict(list)
     for task in plan.tasks:
         for dataset in _changed_by(task, plan):
-            if _is_shared(dataset, task, settings):
+            if _is_shared(dataset, task, plan, settings):
                 location = location_of(plan.snapshot.without_defaults(dataset))
                 writers[location].append((task.id, dataset))
     if not writers:
@@ -67,10 +67,10 @@ def _changed_by(task: Task, plan: Plan) -> Iterator[DatasetSpec]:
             yield checkpoint
 
 
-def _is_shared(dataset: DatasetSpec, task: Task, settings: RunConfig) -> bool:
+def _is_shared(dataset: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
     in_its_mlflow_run = "Mlflow" in dataset.type and not dataset.path
     is_exempt = in_its_mlflow_run or base_name(dataset.name) in settings.allow_overlap
-    return not (dataset.versioned or is_exempt) and outlives_the_run(dataset, task, settings)
+    return not (dataset.versioned or is_exempt) and outlives_the_run(dataset, task, plan, settings)
 
 
 def _readers(plan: Plan, writers: _Writers) -> dict[str, list[str]]:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from kedro.framework.project import settings
 
+from kedro_airflow_k8s.contract.hashes import name_hashes
 from kedro_airflow_k8s.contract.header import FIRST_LINE
-from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, name_hashes
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.files.code import (
     PROGRAMS,
@@ -19,7 +21,6 @@ from kedro_airflow_k8s.files.code import (
     is_named_like_a_secret,
 )
 from kedro_airflow_k8s.files.image import ImageFiles
-from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.project.git import ignored_by_git
 from kedro_airflow_k8s.project.image import (

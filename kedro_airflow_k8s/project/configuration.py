@@ -13,7 +13,7 @@ from kedro.config import AbstractConfigLoader, MissingConfigException
 from kedro.framework.project import settings
 from kedro.io import DataCatalog
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.kedro_api.catalog import entry_resolver
 from kedro_airflow_k8s.kedro_api.dataset_credentials import (
     names_in,

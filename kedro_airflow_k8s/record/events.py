@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from kedro_airflow_k8s.config.values import Quantity
 from kedro_airflow_k8s.contract.events import EVENT_FORMAT, EVENT_MARK
 
 # Any line of a log may pass for an event. Within these bounds, sums of times are still dates.
@@ -76,6 +77,8 @@ class Event:
     reason: str = ""
     cause: str = ""
     detail: str = ""
+    memory: Quantity | None = None
+    """The memory limit, or else the request, of the pod that ended."""
     restarted: bool = False
     stale_task: str = ""
 

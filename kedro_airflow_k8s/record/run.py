@@ -43,8 +43,8 @@ class TaskRecord:
     waiting: str = ""
     restarts: list[str] = field(default_factory=list)
     """Why each pod that was followed by another ended."""
-    kills: list[tuple[str, str]] = field(default_factory=list)
-    """For each pod that ran out of memory, the node that it was in, and what Airflow said."""
+    kills: list[tuple[str, str | None]] = field(default_factory=list)
+    """For each pod that ran out of memory, the node that it was in, and the memory it had."""
     _succeeded: dict[str, NodeRecord] = field(default_factory=dict)
 
     def add(self, event: Event) -> None:
@@ -72,7 +72,7 @@ class TaskRecord:
             case "pod_end":
                 self.restarts += [event.detail] * event.restarted
                 if event.cause == "out of memory":
-                    self.kills += [(name, event.detail) for name in self._at_work()]
+                    self.kills += [(name, event.memory) for name in self._at_work()]
                 self.stop()
 
     def _at_work(self) -> list[str]:

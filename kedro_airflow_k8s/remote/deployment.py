@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from kedro_airflow_k8s.contract.hashes import plan_part
 from kedro_airflow_k8s.contract.header import Header, read_header
-from kedro_airflow_k8s.contract.names import plan_part
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.urls import Artifact
 from kedro_airflow_k8s.remote import upload

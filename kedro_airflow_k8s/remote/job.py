@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import CONF_LOAD_VERSIONS, DEFAULT_PIPELINE, is_of_release_one
+from kedro_airflow_k8s.contract.hashes import is_of_release_one
+from kedro_airflow_k8s.contract.names import CONF_LOAD_VERSIONS, DEFAULT_PIPELINE
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.remote import calendar, deployment, job_options, retrying, runs
 from kedro_airflow_k8s.remote.api import AirflowApi, ignoring

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from slugify import slugify
 
-from kedro_airflow_k8s.config.faults import cause_of
+from kedro_airflow_k8s.config.mistakes import cause_of
 from kedro_airflow_k8s.config.values import LabelKey, LabelValue, StoreUrl
 from kedro_airflow_k8s.contract import names
 from kedro_airflow_k8s.errors import PluginError

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
+from kedro_airflow_k8s.contract.hashes import not_among
 from kedro_airflow_k8s.contract.names import (
     CHECK_TASK,
     CREATE_CLUSTER,
@@ -13,7 +14,6 @@ from kedro_airflow_k8s.contract.names import (
     IDLE_TASKS_XCOM,
     TURN_XCOM,
     WAIT_FOR_TURN,
-    not_among,
 )
 from kedro_airflow_k8s.contract.turns import turns_variable
 from kedro_airflow_k8s.errors import PluginError

@@ -12,7 +12,8 @@ from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.pods import is_device
 from kedro_airflow_k8s.config.scheduling import KUEUE_LABEL
 from kedro_airflow_k8s.contract.features import Volume
-from kedro_airflow_k8s.contract.names import CONF_STORE, DATA_FOLDER, DEFAULT_PROFILE, store_folder
+from kedro_airflow_k8s.contract.hashes import store_folder
+from kedro_airflow_k8s.contract.names import CONF_STORE, DATA_FOLDER, DEFAULT_PROFILE
 from kedro_airflow_k8s.contract.pods import Manifest, main_container
 from kedro_airflow_k8s.contract.task_pods import mount_claim
 from kedro_airflow_k8s.errors import PluginError

@@ -14,7 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kedro_airflow_k8s.contract.names import CONF_CODE, code_part, digest, store_folder
+from kedro_airflow_k8s.contract.hashes import code_part, digest, store_folder
+from kedro_airflow_k8s.contract.names import CONF_CODE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import ENDING, code_folder
 from kedro_airflow_k8s.files.inspection import names_in

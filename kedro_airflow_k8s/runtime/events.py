@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from kedro_airflow_k8s.contract.events import event_line
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.contract.version import PYTHON
 from kedro_airflow_k8s.errors import PluginError

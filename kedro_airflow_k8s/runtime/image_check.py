@@ -7,13 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import (
-    COMMIT_VARIABLE,
-    NAME_HASH_LENGTH,
-    OTHER_CODE,
-    digest,
-    not_among,
-)
+from kedro_airflow_k8s.contract.hashes import NAME_HASH_LENGTH, digest, not_among
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, OTHER_CODE
 from kedro_airflow_k8s.contract.payload import CodeSpec
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.files.code import content_labels, files_at, is_named_like_a_secret

@@ -8,7 +8,7 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import nodes_digest, not_among, wiring_label
+from kedro_airflow_k8s.contract.hashes import nodes_digest, not_among, wiring_label
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.nodes import node_signature

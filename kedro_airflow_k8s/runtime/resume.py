@@ -15,7 +15,8 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from kedro_airflow_k8s.contract.names import base_name, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.errors import PluginError, some
 from kedro_airflow_k8s.kedro_api.catalog import instantiated
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import cloudpickle
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.kedro_api.resolvers import ResolverCall
 from kedro_airflow_k8s.kedro_api.varying import is_for_logins, variation_of_call

@@ -23,7 +23,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.inspection import names_in
 from kedro_airflow_k8s.files.urls import (

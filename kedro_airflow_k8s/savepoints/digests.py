@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kedro_airflow_k8s.contract import names
+from kedro_airflow_k8s.contract import hashes
 
 Ingredients = dict[str, str]
 """The digest of each thing that decides a result, by a label for the user: "parameter lr"."""
@@ -32,7 +32,7 @@ class Fingerprint:
 
 def digest(value: object) -> str:
     """The SHA-256 of a value that JSON can hold."""
-    return names.digest(value, 64)
+    return hashes.digest(value, 64)
 
 
 def what_changed(before: Ingredients, now: Ingredients) -> str:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from kedro_airflow_k8s.files.inspection import is_within
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.savepoints.digests import Ingredients, digest
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}/")

@@ -22,8 +22,9 @@ from kedro.framework import project as kedro
 from kedro.framework.hooks import hook_impl
 from kedro.pipeline.node import Node
 
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.files.image import ignore_rules, image_files
-from kedro_airflow_k8s.files.inspection import is_within, stamp
+from kedro_airflow_k8s.files.inspection import stamp
 from kedro_airflow_k8s.runtime.random_state import generator_states
 from kedro_airflow_k8s.savepoints.code import ProjectCode
 from kedro_airflow_k8s.savepoints.digests import Ingredients, digest

@@ -12,7 +12,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import COMMIT_VARIABLE
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.code import files_at
 from kedro_airflow_k8s.files.inspection import file_checksum

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.archive import archive_hash, pack
 from kedro_airflow_k8s.files.code import files_at
-from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.project.code import CodeFiles
 from kedro_airflow_k8s.project.git import ignored_by_git
 from kedro_airflow_k8s.project.image import PRIVATE_ENV

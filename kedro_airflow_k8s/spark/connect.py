@@ -31,12 +31,12 @@ class ConnectBackend(SparkBackend):
             for dataset in map(plan.datasets.__getitem__, (*task.inputs, *task.outputs)):
                 if dataset.local and dataset.spark:
                     # Whether the server mounts a lasting volume, only the task can find out.
-                    if not outlives_the_run(dataset, task, settings):
+                    if not outlives_the_run(dataset, task, plan, settings):
                         unseen.add(dataset.name)
                 elif (
                     dataset.local
                     and str(dataset.path).startswith(_DATABRICKS_FOLDERS)
-                    and not mounted_elsewhere(dataset, task, settings)
+                    and not mounted_elsewhere(dataset, task, plan, settings)
                 ):
                     unmounted.add(dataset.name)
         if unseen:

@@ -34,7 +34,9 @@ def check_storage(plan: Plan, settings: RunConfig, cluster: object = None) -> It
 
     def is_lost(dataset: DatasetSpec, task: Task) -> bool:
         # In a pod, hdfs:/// fails unless Hadoop's own files name a server.
-        lasts = str(dataset.path).startswith("hdfs:") or mounted_elsewhere(dataset, task, settings)
+        lasts = str(dataset.path).startswith("hdfs:") or mounted_elsewhere(
+            dataset, task, plan, settings
+        )
         return not (cluster is None and lasts) and not is_set(_FILE_SYSTEM, task)
 
     tables, files = [], []

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.tuning import NodeFacts, NodeKey, StartUp, Tuning, node_key
 from kedro_airflow_k8s.project.snapshot import Graph, Usage
 from kedro_airflow_k8s.record.run import NodeRecord, RunRecord
@@ -31,13 +30,11 @@ def spark_facts(record: RunRecord, keys: Collection[NodeKey]) -> Tuning:
     return Tuning(facts)
 
 
-def facts_of(
-    record: RunRecord, airflow: AirflowTimes | None, graph: Graph, settings: RunConfig
-) -> Tuning:
+def facts_of(record: RunRecord, airflow: AirflowTimes | None, graph: Graph) -> Tuning:
     """All that the run showed of the nodes that its pipeline still has."""
     keys = node_keys(graph.nodes)
     facts = dict(spark_facts(record, keys).nodes)
-    usage, start_up = measure(record, airflow, graph, settings)
+    usage, start_up = measure(record, airflow)
     for key in keys:
         if key.name in usage and _is_same(key, record.nodes[key.name]):
             facts[key] = facts.get(key, NodeFacts())._replace(usage=usage[key.name])

@@ -1,26 +1,19 @@
 """Reads from a run's record how long its nodes and start-ups took, and what memory they needed."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.tuning import StartUp
-from kedro_airflow_k8s.planning.classify import placement
 from kedro_airflow_k8s.planning.costs import JVM_ALLOWANCE, POD_ALLOWANCE, mebibytes
-from kedro_airflow_k8s.project.snapshot import Graph, Usage
+from kedro_airflow_k8s.project.snapshot import Usage
 from kedro_airflow_k8s.record.run import NodeRecord, RunRecord, TaskRecord
 
 _SECONDS_FOR_A_MODULE = 0.002
 _MIB_FOR_A_MODULE = 0.2
 _LEAST_PROCESS_MIB = 128
-# From the sentences of `operators/restarts.py`.
-_SIZE = r"(\d+(?:\.\d+)?[A-Za-z]*)"
-_KILLED_AT = re.compile(rf"(?:Its limit was|It had) {_SIZE}")
-_RAISED_TO = re.compile(rf"memory: {_SIZE}")
 
 
 class AirflowTimes(NamedTuple):
@@ -43,7 +36,7 @@ class _Timing(NamedTuple):
 
 
 def measure(
-    record: RunRecord, airflow: AirflowTimes | None, graph: Graph, settings: RunConfig
+    record: RunRecord, airflow: AirflowTimes | None
 ) -> tuple[dict[str, Usage], dict[str, StartUp]]:
     """Each node's usage, and each kind of task's start-up. A local run has no `airflow`."""
     timings = list(_timings(record))
@@ -59,10 +52,9 @@ def measure(
         # A node that a savepoint replaced, or that an earlier try ran, shows no cost here.
         if node.seconds is not None and node.state in ("succeeded", "failed", "interrupted")
     }
-    profiles = {node.name: placement(node).profile for node in graph.nodes}
     for task in record.tasks.values():
-        for name, detail in (kill for kill in task.kills if kill[0] in profiles):
-            size = _killed_at(detail, task, settings, profiles[name])
+        for name, memory in task.kills:
+            size = _killed_at(memory, task)
             known = usage.get(name, Usage())
             usage[name] = known._replace(killed_at_mib=max(known.killed_at_mib, size))
     samples = defaultdict(list)
@@ -109,14 +101,10 @@ def _besides_nodes(timing: _Timing, airflow: AirflowTimes | None) -> tuple[float
     return end - (airflow.ends[earlier - 1] if earlier else start) - timing.in_nodes, True
 
 
-def _killed_at(detail: str, task: TaskRecord, settings: RunConfig, profile: str) -> int:
-    """The MiB that a pod had when it ran out of memory, or else the most that it was seen with."""
-    if had := _KILLED_AT.search(detail):
-        return ceil(mebibytes(had[1]))
-    if raised := max(map(mebibytes, _RAISED_TO.findall(detail)), default=0):
-        rule = settings.profiles[profile].on_oom
-        # If `max` cut the step short, the pod may have had almost that.
-        return ceil(raised / rule.factor if rule and raised < mebibytes(rule.max) else raised)
+def _killed_at(memory: str | None, task: TaskRecord) -> int:
+    """The MiB that a pod had when it ran out of memory, or the most that it was seen with."""
+    if memory:
+        return ceil(mebibytes(memory))
     peak = max(node.task_peak_bytes or 0 for node in task.nodes.values())
     return max(ceil(peak / 2**20), _LEAST_PROCESS_MIB)
 

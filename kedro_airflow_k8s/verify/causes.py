@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import some
-from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.planning.plan import Task
 from kedro_airflow_k8s.verify.comparison import NOT_SAVED, Mismatch
 from kedro_airflow_k8s.verify.journal import EventKind, Journal

@@ -17,7 +17,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
-from kedro_airflow_k8s.contract.names import digest
+from kedro_airflow_k8s.contract.hashes import digest
 
 if TYPE_CHECKING:
     from numpy import ndarray

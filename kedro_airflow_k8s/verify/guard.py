@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import PluginError
-from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
 from kedro_airflow_k8s.verify.journal import Event, Instructions, Journal
 

@@ -20,7 +20,8 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from kedro_airflow_k8s.contract.names import is_parameter
-from kedro_airflow_k8s.files.inspection import file_checksum, is_within
+from kedro_airflow_k8s.contract.paths import is_within
+from kedro_airflow_k8s.files.inspection import file_checksum
 from kedro_airflow_k8s.kedro_api.catalog import before_every_save, empty_catalog
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec, describe_in_catalog
 from kedro_airflow_k8s.verify.forms import SPARK_FRAME, form_of

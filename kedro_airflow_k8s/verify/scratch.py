@@ -15,7 +15,8 @@ from pathlib import Path
 import yaml
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import DATA_FOLDER, base_name
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.files.code import is_virtual_environment
 from kedro_airflow_k8s.planning.plan import Plan, Task

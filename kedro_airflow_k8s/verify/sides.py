@@ -16,9 +16,9 @@ from typing import TextIO
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import DEFAULT_PIPELINE
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.contract.payload import Payload
 from kedro_airflow_k8s.errors import DEBUG_VARIABLE, PluginError
-from kedro_airflow_k8s.files.inspection import is_within
 from kedro_airflow_k8s.local.airflow_values import AirflowValues
 from kedro_airflow_k8s.local.processes import Launch, run_process
 from kedro_airflow_k8s.local.progress import Progress

@@ -21,8 +21,8 @@ from types import FrameType, ModuleType
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
-from kedro_airflow_k8s.contract.names import digest
-from kedro_airflow_k8s.files.inspection import is_within
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.runtime.random_state import generator_states
 from kedro_airflow_k8s.verify.guard import Guard, calling_modules
 from kedro_airflow_k8s.verify.journal import Event, EventKind, Instructions, Journal

@@ -4,7 +4,8 @@ import re
 from urllib.parse import quote, unquote
 
 from kedro_airflow_k8s.contract.features import Assets
-from kedro_airflow_k8s.contract.names import OWN_SCHEME, base_name, digest
+from kedro_airflow_k8s.contract.hashes import digest
+from kedro_airflow_k8s.contract.names import OWN_SCHEME, base_name
 from kedro_airflow_k8s.kedro_api.dataset_paths import SAME_SCHEME
 from kedro_airflow_k8s.kedro_api.datasets import UNKNOWN, DatasetSpec
 from kedro_airflow_k8s.planning.ids import slug

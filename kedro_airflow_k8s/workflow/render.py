@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.header import FIRST_LINE, Header
-from kedro_airflow_k8s.contract.names import digest
 from kedro_airflow_k8s.contract.workflow import Workflow
 from kedro_airflow_k8s.files.templates import load_templates
 from kedro_airflow_k8s.workflow.literals import literal

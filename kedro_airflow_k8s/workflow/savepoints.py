@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.features import Caching
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.names import (
     CHECK_TASK,
     CONF_CACHE,
     CONF_TO_OUTPUTS,
     DEFAULT_PROFILE,
     WAIT_FOR_TURN,
-    digest,
 )
 from kedro_airflow_k8s.contract.payload import CheckedTask, CheckSpec
 from kedro_airflow_k8s.contract.pods import Manifest

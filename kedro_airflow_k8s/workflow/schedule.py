@@ -4,6 +4,7 @@ from datetime import timedelta
 from urllib.parse import unquote
 
 from kedro_airflow_k8s.contract.features import AssetSchedule
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.names import (
     COMMIT_TAG,
     GENERATOR_TAG,
@@ -11,7 +12,6 @@ from kedro_airflow_k8s.contract.names import (
     START_OTHER_DAYS,
     ZONE_HEADING,
     base_name,
-    digest,
 )
 from kedro_airflow_k8s.contract.version import __version__
 from kedro_airflow_k8s.contract.workflow import Arguments, DagSettings, DagTask
@@ -105,7 +105,9 @@ def _refuse_a_file_of_one_run(dataset: DatasetSpec, inputs: Inputs) -> None:
     snapshot = inputs.plan.snapshot
     writer = snapshot.writing_pipelines.get(snapshot.writers_name(dataset))
     readers = (task for task in inputs.plan.tasks if dataset.name in task.inputs)
-    if writer and not all(outlives_the_run(dataset, task, inputs.settings) for task in readers):
+    if writer and not all(
+        outlives_the_run(dataset, task, inputs.plan, inputs.settings) for task in readers
+    ):
         raise PluginError(
             f"run_config.schedule_on_assets: '{dataset.name}' is the local file {dataset.path}. "
             f"Each run of the pipeline '{writer}' writes its own, which this DAG cannot read. "

@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from kedro_airflow_k8s.config import RunConfig
-from kedro_airflow_k8s.contract.names import base_name, name_hashes, nodes_digest, wiring_label
+from kedro_airflow_k8s.contract.hashes import name_hashes, nodes_digest, wiring_label
+from kedro_airflow_k8s.contract.names import base_name
 from kedro_airflow_k8s.contract.payload import (
     CodeSpec,
     ConnectSpec,

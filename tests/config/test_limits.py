@@ -5,7 +5,7 @@ These files would take minutes or gigabytes if the work grew faster than they do
 
 import pytest
 
-from kedro_airflow_k8s.config import faults
+from kedro_airflow_k8s.config import mistakes
 from kedro_airflow_k8s.config.pods import Profile
 from kedro_airflow_k8s.errors import PluginError
 from tests.support.graphs import plan_of, step
@@ -132,8 +132,8 @@ def test_a_templates_arithmetic_is_left_to_airflow(load):
 
 
 def test_of_thousands_of_mistakes_the_first_are_listed_with_suggestions(refusal, monkeypatch):
-    asked, suggest = [], faults.suggest
-    monkeypatch.setattr(faults, "suggest", lambda *given: asked.append(1) or suggest(*given))
+    asked, suggest = [], mistakes.suggest
+    monkeypatch.setattr(mistakes, "suggest", lambda *given: asked.append(1) or suggest(*given))
 
     heading, *lines = refusal(settings(f"resources: {mapping('r#: {lables#: 1}', 3000)}")).split(
         "\n"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from kedro_airflow_k8s.contract.names import store_folder
+from kedro_airflow_k8s.contract.hashes import store_folder
 from kedro_airflow_k8s.contract.payload import CodeSpec, Payload, ProjectSpec, RunSpec, TaskSpec
 from kedro_airflow_k8s.record.events import events_in
 from kedro_airflow_k8s.record.run import RunRecord

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import fsspec
 import pytest
 
-from kedro_airflow_k8s.contract.names import name_hashes
+from kedro_airflow_k8s.contract.hashes import name_hashes
 from kedro_airflow_k8s.errors import PluginError
 from kedro_airflow_k8s.runtime.store import RunStore
 from tests.support.graphs import plan_of, step

@@ -4,14 +4,12 @@ import random
 
 import pytest
 
-from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.config.tuning import NodeFacts, Tuning, node_key, tuning_text
-from kedro_airflow_k8s.contract.workflow import Pod
-from kedro_airflow_k8s.operators.pod_status import Ending
-from kedro_airflow_k8s.operators.restarts import Restarts, next_restart
+from kedro_airflow_k8s.contract.events import event_line
+from kedro_airflow_k8s.operators.restarts import memory_of
 from kedro_airflow_k8s.planning.sizes import Need
 from kedro_airflow_k8s.project.snapshot import Usage
-from kedro_airflow_k8s.record.events import DatasetUse, Event
+from kedro_airflow_k8s.record.events import DatasetUse, Event, events_in
 from kedro_airflow_k8s.record.run import RunRecord
 from kedro_airflow_k8s.tuner.learning import facts_of, updated
 from kedro_airflow_k8s.tuner.measuring import AirflowTimes
@@ -35,8 +33,8 @@ def ran(node="a", seconds=10.0, peak=300, before=2.0, spark=False, **fields):
     ]
 
 
-def learn(events, known=None, airflow=None, **settings):
-    facts = facts_of(RunRecord.of(events), airflow, GRAPH, RunConfig(**settings))
+def learn(events, known=None, airflow=None):
+    facts = facts_of(RunRecord.of(events), airflow, GRAPH)
     return updated(known or Tuning(), facts, node_keys(GRAPH.nodes), "local")
 
 
@@ -111,22 +109,21 @@ def test_a_node_that_only_ever_failed_has_a_peak_but_no_time():
 
 
 @pytest.mark.parametrize(
-    ("limits", "on_oom", "killed_at"),
+    ("resources", "killed_at"),
     [
-        ({"memory": "2Gi"}, None, 2048),
-        ({"memory": "1.5G"}, None, 1431),
-        ({"memory": "2Gi"}, {"factor": 2, "max": "2Gi"}, 2048),
-        ({"memory": "2Gi"}, {"factor": 1.5, "max": "8Gi"}, 2048),
-        ({"memory": "2Gi"}, {"factor": 4, "max": "3Gi"}, 3072),
-        ({}, None, 128),
+        ({"limits": {"memory": "2Gi"}, "requests": {"memory": "1Gi"}}, 2048),
+        ({"limits": {"memory": "1500M"}}, 1431),
+        ({"limits": {"memory": "1288490188800m"}}, 1229),
+        ({"limits": {"memory": "2e9"}}, 1908),
+        ({"limits": {"cpu": "1"}, "requests": {"memory": "1Gi"}}, 1024),
+        ({}, 128),
     ],
 )
-def test_a_kill_for_memory_is_kept_with_no_less_than_the_pod_had(limits, on_oom, killed_at):
-    pod, ending = Pod(on_oom=on_oom or {}), Ending("out of memory", "")
-    _, advice = next_restart(Restarts(), ending, pod, {"limits": limits})
-    killed = [*ran()[:2], Event(1, "pod_end", "a", 105, cause=ending.cause, detail=advice)]
+def test_a_kill_for_memory_is_kept_with_what_the_pod_had(resources, killed_at):
+    line = event_line("pod_end", "a", cause="out of memory", memory=memory_of(resources))
+    killed = [*ran()[:2], *events_in([line])]
 
-    known = learn(killed, airflow=AirflowTimes({}, []), profile_defaults={"on_oom": on_oom})
+    known = learn(killed, airflow=AirflowTimes({}, []))
 
     assert usage(known) == Usage(killed_at_mib=killed_at)
     assert usage(learn(ran(), known, CLUSTER)) == Usage(10, 300, 20, killed_at, True)

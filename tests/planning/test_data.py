@@ -146,6 +146,32 @@ def test_local_state_needs_a_claim_that_outlives_the_run(node, catalog):
     assert plan_of([node], catalog, volume={"existing_claim": "ours"}).volume.mounts
 
 
+def share_at(folder):
+    return {"volumes": [NFS], "volume_mounts": [{"name": "nfs", "mountPath": folder}]}
+
+
+def test_the_runs_volume_hides_the_data_folder_of_a_volume_mounted_above_it():
+    catalog = {"x": csv("data/x.csv", save_args={"mode": "a"})}
+    with pytest.raises(PluginError, match=r"'x' .* must outlive the run"):
+        plan_of([step("x")], catalog, profile_defaults=share_at("/home/kedro"))
+
+
+@pytest.mark.parametrize(
+    ("folder", "path", "settings"),
+    [
+        ("/home/kedro", "data/x.csv", {"volume": {"disabled": True}}),
+        ("/home/kedro", "data/x.csv", {"storage": URL}),
+        ("/home/kedro", "state/x.csv", {}),
+        ("/home/kedro/data/", "data/x.csv", {}),
+        ("/home/kedro/data/state", "data/state/x.csv", {}),
+    ],
+)
+def test_local_state_may_lie_on_a_profiles_volume_that_nothing_hides(folder, path, settings):
+    catalog = {"x": csv(path, save_args={"mode": "a"})}
+    plan = plan_of([step("x")], catalog, profile_defaults=share_at(folder), **settings)
+    assert plan.warnings == ()
+
+
 def test_overlapping_runs_warn_of_unversioned_outputs():
     catalog = {"plain": csv("s3://b/plain"), "safe": csv("s3://b/safe", versioned=True)}
     (warning,) = plan_of([step("plain"), step("safe")], catalog, max_active_runs=2).warnings

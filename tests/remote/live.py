@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from kedro_airflow_k8s.contract.hashes import digest
 from kedro_airflow_k8s.contract.header import Header
-from kedro_airflow_k8s.contract.names import digest
 from kedro_airflow_k8s.remote.job import AirflowConnection, PipelineJob
 from tests.support.airflow_server import PASSWORD, AirflowServer
 from tests.support.cluster import Cluster

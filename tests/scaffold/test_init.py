@@ -94,6 +94,29 @@ def test_the_image_gets_what_its_spark_back_end_needs(
     assert re.findall("hadoop_connectors (.*)", recipe) == [connectors] * bool(connectors)
 
 
+@pytest.mark.parametrize(
+    ("listed", "has_a_layer"),
+    [
+        (["pandas>=2", "kedro-datasets[json]; python_version > '3'"], True),
+        (["pandas", "Tiny[extra]"], False),
+        (["own @ file:libs/own"], False),
+    ],
+)
+def test_dependencies_are_installed_before_the_code_unless_they_need_it(
+    commands, make_project, listed, has_a_layer
+):
+    project = make_project()
+    table = f'[project]\nname = "tiny"\ndependencies = {json.dumps(listed)}\n'
+    project.write("pyproject.toml", table + project.read("pyproject.toml"))
+
+    commands(project, "init", "--with-dockerfile", "--plugin-source", GIT)
+
+    before_the_code = project.read("Dockerfile").partition(" . .\n")[0]
+    scripts = re.findall('RUN python -c "(.*)" >', before_the_code)
+    printed = [run(project.python, "-c", each, cwd=project.path).stdout for each in scripts]
+    assert [each.splitlines() for each in printed] == [listed] * has_a_layer
+
+
 def test_nothing_is_overwritten_or_added_without_force(make_project):
     project = make_project(files={"requirements.txt": "kedro"})
     (project.path / CONFIG).rename(project.path / "conf/base/airflow-k8s.yml")

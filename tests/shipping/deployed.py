@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kedro_airflow_k8s.contract.events import EVENT_MARK
-from kedro_airflow_k8s.contract.names import CHECK_TASK, store_folder
+from kedro_airflow_k8s.contract.hashes import store_folder
+from kedro_airflow_k8s.contract.names import CHECK_TASK
 from kedro_airflow_k8s.contract.payload import Payload, RunSpec
 from kedro_airflow_k8s.views.deployed import read_deployed
 from tests.support.commands import Outcome

@@ -174,10 +174,17 @@ def test_a_dockerfile_need_not_be_in_utf_8(commands, project):
 
 
 @pytest.mark.parametrize(
-    ("programs", "message"),
-    [(["docker", "buildah"], "`buildah build"), (["docker"], "install buildx")],
+    ("programs", "pull_policy", "message"),
+    [
+        (["docker", "buildah"], "Always", "`buildah build"),
+        (["docker"], "Always", "install buildx"),
+        (["docker", "buildah"], "Never", "`docker build"),
+    ],
 )
-def test_a_docker_without_buildkit_comes_last(commands, project, tmp_path, programs, message):
+def test_a_docker_without_buildkit_comes_last_unless_the_cluster_shares_its_images(
+    commands, project, tmp_path, programs, pull_policy, message
+):
+    project.configure(image_pull_policy=pull_policy)
     (folder := tmp_path / "programs").mkdir()
     for name in programs:
         (folder / name).write_text("#!/bin/sh\nexit 125\n")

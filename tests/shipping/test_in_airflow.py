@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from kedro_airflow_k8s.contract.hashes import plan_part
 from kedro_airflow_k8s.contract.header import read_header
-from kedro_airflow_k8s.contract.names import plan_part
 from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.slow

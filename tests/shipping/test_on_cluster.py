@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from kedro_airflow_k8s.contract.hashes import plan_part
 from kedro_airflow_k8s.contract.header import read_header
-from kedro_airflow_k8s.contract.names import plan_part
 from tests.remote.live import Live, ending, shipping_through
 from tests.shipping.deployed import NODES, SOURCE
 from tests.spark.projects import SMALL_PODS

@@ -12,7 +12,7 @@ from kedro_airflow_k8s.config.yaml_reader import KeyPath
 from kedro_airflow_k8s.errors import suggest
 
 T = TypeVar("T")
-Fault = tuple[KeyPath, str]
+Mistake = tuple[KeyPath, str]
 """A key, below the one being validated, and what is wrong there."""
 
 # Each section raises the mistakes of those inside it again, so only the first ones are kept.
@@ -28,30 +28,30 @@ _WORDING = {
 }
 
 
-def raise_faults(faults: Iterable[Fault], earlier: Iterable[ErrorDetails] = ()) -> None:
+def raise_mistakes(mistakes: Iterable[Mistake], earlier: Iterable[ErrorDetails] = ()) -> None:
     own = (
         {"type": "value_error", "loc": path, "input": None, "ctx": {"error": ValueError(text)}}
-        for path, text in faults
+        for path, text in mistakes
     )
     details: list[Any] = list(islice(chain(earlier, own), _MAX_KEPT))
     if details:
         raise ValidationError.from_exception_data("settings", details)
 
 
-def validate_with(handler: Callable[[object], T], value: object, faults: list[Fault]) -> T:
-    """Report `faults` together with those that `handler` finds in `value`."""
+def validate_with(handler: Callable[[object], T], value: object, mistakes: list[Mistake]) -> T:
+    """Report `mistakes` together with those that `handler` finds in `value`."""
     try:
         result = handler(value)
     except ValidationError as error:
         earlier = error.errors(include_url=False)
         spend(sum(size_of(detail["msg"]) for detail in earlier[:_MAX_KEPT]), _SHORTEN)
-        raise_faults(faults, earlier)
-    if faults:
-        raise_faults(faults)
+        raise_mistakes(mistakes, earlier)
+    if mistakes:
+        raise_mistakes(mistakes)
     return result
 
 
-def unknown_key(key: str, known: Collection[str]) -> Fault:
+def unknown_key(key: str, known: Collection[str]) -> Mistake:
     return (key,), f"unknown key. {hint(str(key), known)}"
 
 

@@ -1,0 +1,6 @@
+"""Compares paths as text, with no look at any file."""
+
+
+def is_within(path: str, *folders: str) -> bool:
+    """Whether the path is one of the folders, or lies below one. Links are not followed."""
+    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
