@@ -14,8 +14,8 @@ from kedro_airflow_k8s.runtime.run_code import RunCode
 def require_shipping(config: PluginConfig) -> None:
     if not config.run_config.code.ship:
         raise PluginError(
-            "`run_config.code.ship` is not set, so tasks run their image's code. To give them "
-            "other code, deploy a new image with `upload-pipeline`."
+            "`run_config.code.ship` is not set, so tasks run their image's code. To run other "
+            "code, first deploy it with `upload-pipeline`."
         )
 
 
