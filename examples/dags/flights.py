@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "fee1e08b73df56fb.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "8d4ff2a6cffe95c9.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "fee1e08b73df56fb.97a314e7c883.2e23"
+CONTENT_HASH = "8d4ff2a6cffe95c9.97a314e7c883.2e23"
 
 
 def workflow():
@@ -284,6 +284,10 @@ from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from urllib.parse import unquote
+
+
+def is_same_folder(one: str, other: str) -> bool:
+    return one.rstrip("/") == other.rstrip("/")
 
 
 DATES_FORMAT = 1
@@ -842,7 +846,8 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     spec, container = pod["spec"], main_container(pod)
     mounts = container.setdefault("volumeMounts", [])
     # A pod template may have mounted the claim itself.
-    name = next((m["name"] for m in mounts if m["mountPath"] == volume.mount_path), None)
+    own = (each["name"] for each in mounts if is_same_folder(each["mountPath"], volume.mount_path))
+    name = next(own, None)
     if name is None:
         name = claim_volume(spec.setdefault("volumes", []), claim)
         if not (seed_image and volume.link_target):
@@ -2167,8 +2172,8 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         """What `runs fetch` needs to reach the run's volume."""
         own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
         spec = self.project.workflow.spec_of(self.task_id)
-        path = spec.seeds or spec.volume
-        mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
+        path, mounts = spec.seeds or spec.volume, own.volume_mounts or ()
+        mounted = {each.name for each in mounts if path and is_same_folder(each.mount_path, path)}
         claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
         claim = next((each.claim_name for each in claims if each), "")
         return {

@@ -18,6 +18,7 @@ from kedro_airflow_k8s.contract.names import (
     SPARK_VARIABLE,
     escape_dollars,
 )
+from kedro_airflow_k8s.contract.paths import is_same_folder
 from kedro_airflow_k8s.contract.payload import CheckSpec, Payload, SparkSetup
 from kedro_airflow_k8s.contract.pods import SEED_CONTAINER, Manifest, lay_over, main_container
 from kedro_airflow_k8s.contract.workflow import SparkPod
@@ -28,7 +29,8 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     spec, container = pod["spec"], main_container(pod)
     mounts = container.setdefault("volumeMounts", [])
     # A pod template may have mounted the claim itself.
-    name = next((m["name"] for m in mounts if m["mountPath"] == volume.mount_path), None)
+    own = (each["name"] for each in mounts if is_same_folder(each["mountPath"], volume.mount_path))
+    name = next(own, None)
     if name is None:
         name = claim_volume(spec.setdefault("volumes", []), claim)
         if not (seed_image and volume.link_target):

@@ -12,6 +12,7 @@ from kubernetes.client.rest import ApiException
 
 from kedro_airflow_k8s.contract.events import event_line
 from kedro_airflow_k8s.contract.names import RUNTIME
+from kedro_airflow_k8s.contract.paths import is_same_folder
 from kedro_airflow_k8s.contract.pods import (
     MAIN_CONTAINER,
     Manifest,
@@ -153,8 +154,8 @@ class KedroPodOperator(NotesItsEnd, KubernetesPodOperator):
         """What `runs fetch` needs to reach the run's volume."""
         own = min(pod.spec.containers, key=lambda each: each.name != MAIN_CONTAINER)
         spec = self.project.workflow.spec_of(self.task_id)
-        path = spec.seeds or spec.volume
-        mounted = {mount.name for mount in own.volume_mounts or () if mount.mount_path == path}
+        path, mounts = spec.seeds or spec.volume, own.volume_mounts or ()
+        mounted = {each.name for each in mounts if path and is_same_folder(each.mount_path, path)}
         claims = (v.persistent_volume_claim for v in pod.spec.volumes or () if v.name in mounted)
         claim = next((each.claim_name for each in claims if each), "")
         return {

@@ -15,6 +15,7 @@ from kedro_airflow_k8s.planning.data import (
     own_mount,
     results,
 )
+from kedro_airflow_k8s.planning.mount_checks import if_hidden
 from kedro_airflow_k8s.planning.plan import Crossing, Finding, Plan, Task
 from kedro_airflow_k8s.planning.shared_files import overlaps
 from kedro_airflow_k8s.planning.transfers import can_travel
@@ -107,12 +108,13 @@ def check_shared_files(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 def check_store(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     path = (settings.storage.url or "").removeprefix("file://")
     if path.startswith("/"):
-        blind = [task.id for task in plan.tasks if not own_mount(path, task, plan, settings)]
+        blind = {task.id: task for task in plan.tasks if not _lasts(path, task, plan, settings)}
         if blind:
             yield Finding(
                 f"`storage.url` is a local path, and no profile mounts a volume there for "
                 f"{some(blind)}: what they store is lost with their pods. Use a URL such as "
                 "s3://, or add `volumes` and `volume_mounts` to `profile_defaults`."
+                + if_hidden(path, blind[min(blind)], plan, settings)
             )
 
 
@@ -129,12 +131,13 @@ def check_savepoints(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
             fatal=True,
         )
     if url.startswith(("/", "memory://")):
-        unreached = [task.id for task in plan.tasks if not _lasts(url, task, plan, settings)]
+        unreached = {task.id: task for task in plan.tasks if not _lasts(url, task, plan, settings)}
         if unreached:
             yield Finding(
                 f"`caching.url` is {url}, which for {some(unreached)} is on no volume that "
                 "outlives a run, so nothing would be reused. Use an object store, or mount a "
                 "PVC there under `profile_defaults`."
+                + if_hidden(url, unreached[min(unreached)], plan, settings)
             )
 
 
@@ -154,7 +157,8 @@ def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         if dataset.local and not outlives_the_run(dataset, task, plan, settings):
             yield Finding(
                 f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but each "
-                f"run starts afresh. Keep it under data/ and {claim}, or {_SHARED}.",
+                f"run starts afresh. Keep it under data/ and {claim}, or {_SHARED}."
+                + if_hidden(dataset.path, task, plan, settings),
                 fatal=True,
             )
 

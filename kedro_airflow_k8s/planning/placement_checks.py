@@ -90,8 +90,9 @@ def check_mounts(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     for place in sorted({task.group.placement for task in plan.tasks}):
         profile, where = settings.profiles[place.profile], f"run_config.resources.{place.profile}"
         secrets = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
+        folders = [*secrets, *(mount["mountPath"] for mount in profile.volume_mounts)]
         for what, values in (
-            ("mount path", [*secrets, *(mount["mountPath"] for mount in profile.volume_mounts)]),
+            ("mount path", [str(each).rstrip("/") for each in folders]),
             ("volume name", [volume["name"] for volume in profile.volumes]),
         ):
             for value in (value for value, count in Counter(values).items() if count > 1):

@@ -50,6 +50,16 @@ def test_the_group_can_be_left_out_and_an_existing_claim_is_not_regrouped(
     assert pod["spec"].get("securityContext") == expected
 
 
+@pytest.mark.parametrize("folder", ["/home/kedro/data", "/home/kedro/data/"])
+def test_a_profiles_volume_at_the_data_folder_is_the_only_one_there(tmp_path, folder):
+    mounts = [{"name": "mine", "mountPath": folder}]
+    volumes = [{"name": "mine", "persistentVolumeClaim": {"claimName": "mine"}}]
+    workflow = workflow_of(tmp_path, profile_defaults={"volumes": volumes, "volume_mounts": mounts})
+    pod = workflow.pod_of("top").whole_manifest()
+    mount_claim(pod, workflow.feature(Volume), "claim", None)
+    assert pod["spec"]["containers"][0]["volumeMounts"] == mounts
+
+
 @pytest.mark.parametrize(
     ("settings", "waiting"),
     [
