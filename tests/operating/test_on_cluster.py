@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -125,6 +126,21 @@ def holding_pod(live, but=()) -> str:
     return wait_until(found, "a pod in the middle of its node")
 
 
+@contextmanager
+def kept_in_the_api(cluster, pod):
+    """If the pod is deleted meanwhile, its containers stop, and it can still be read."""
+
+    def set_finalizers(names):
+        patch = json.dumps({"metadata": {"finalizers": names}})
+        cluster.kubectl("patch", "pod", pod, "--type", "merge", "-p", patch)
+
+    set_finalizers(["test.example/keep"])
+    try:
+        yield
+    finally:
+        set_finalizers([])
+
+
 def most_at_once(history) -> int:
     """The most pods whose task's container ran at one moment."""
     running, most = set(), 0
@@ -196,16 +212,17 @@ def test_an_evicted_pod_and_a_deleted_one_come_back_within_one_try(deploy, defer
         evicted = holding_pod(live)
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": evicted}}
         path = f"/api/v1/namespaces/{cluster.namespace}/pods/{evicted}/eviction"
-        cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
-        deleted = holding_pod(live, but=[evicted])
+        # Only the pod itself says that it was evicted, and a busy worker may look when it is gone.
+        with kept_in_the_api(cluster, evicted):
+            cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
+            deleted = holding_pod(live, but=[evicted])
         cluster.kubectl("delete", "pod", deleted, "--force", "--grace-period=0")
         last = holding_pod(live, but=[evicted, deleted])
         assert "Resuming" in cluster.kubectl("logs", last).stdout
         cluster.kubectl("exec", last, "--", "touch", "/tmp/go", check=False)
         watching.exits_with(0)
 
-    # By the time that a deferred task looks, the pod and its reason may be gone.
-    how = ".*" if deferrable else r"on the cluster node \S+ was evicted .*"
+    how = r"on the cluster node \S+ was evicted .*"
     assert re.search(rf"{evicted} {how}\(1 of 3\)", watching.printed), watching.printed
     assert re.search(rf"{deleted} .*was deleted.*\(2 of 3\)", watching.printed), watching.printed
     assert set(attempts(live.get(cluster.namespace, "healed")).values()) <= {0, 1}
