@@ -54,4 +54,7 @@ def _source(path: str | None, task: Task, plan: Plan, settings: RunConfig) -> ob
     if not (mount := own_mount(path, task, plan, settings)):
         return settings.volume.existing_claim
     volume = pod_volumes(task.group.placement, settings).get(mount["name"], {})
-    return volume.get("persistentVolumeClaim", {}).get("claimName") or volume | {"name": ""}
+    match volume:
+        case {"persistentVolumeClaim": {"claimName": claim}}:
+            return claim
+    return volume | {"name": ""}

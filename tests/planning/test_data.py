@@ -207,6 +207,16 @@ def test_a_volume_that_only_the_writer_mounts_in_data_is_warned_of(
     assert not warns(resources={"own": {}}, profile_defaults=share_at(folder))
 
 
+@pytest.mark.parametrize("claim", ["{{ var.json.claim | tojson }}", "null"])
+def test_a_volume_in_data_may_come_from_a_template_that_names_no_claim(claim):
+    template = with_template(
+        f"spec:\n  volumes:\n    - name: nfs\n      persistentVolumeClaim: {claim}"
+    )
+    profile = mounting([], nfs="/home/kedro/data")
+    plan = plan_of(PAIR, {"x": csv("data/x.csv")}, profile_defaults=profile, **template)
+    assert plan.warnings == ()
+
+
 @pytest.mark.parametrize(("claim", "is_unused"), [("ours", True), ("nfs", False)])
 def test_a_claim_that_a_profiles_volume_replaces_is_warned_of(claim, is_unused):
     settings = {
