@@ -1,7 +1,7 @@
 # An Airflow DAG, compiled by kedro-airflow-k8s. Do not edit: change the project and compile again.
-# manifest: {"dag_id": "flights", "format": 1, "hash": "8d4ff2a6cffe95c9.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
+# manifest: {"dag_id": "flights", "format": 1, "hash": "4a8d95b86f344625.97a314e7c883.2e23", "pipeline": "__default__", "pools": {}, "scheduled": true}
 
-CONTENT_HASH = "8d4ff2a6cffe95c9.97a314e7c883.2e23"
+CONTENT_HASH = "4a8d95b86f344625.97a314e7c883.2e23"
 
 
 def workflow():
@@ -271,6 +271,7 @@ import inspect
 import json
 import math
 import os
+import posixpath
 import re
 import time
 import uuid
@@ -284,10 +285,6 @@ from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from urllib.parse import unquote
-
-
-def is_same_folder(one: str, other: str) -> bool:
-    return one.rstrip("/") == other.rstrip("/")
 
 
 DATES_FORMAT = 1
@@ -386,6 +383,10 @@ def lay_over(base: Manifest, over: Manifest, keep: Collection[str] = ()) -> Mani
         return [*old, *(item for item in new if item not in old)]
 
     return base | {key: merge(key, base.get(key), value) for key, value in over.items()}
+
+
+def is_same_folder(one: str, other: str) -> bool:
+    return posixpath.normpath(one) == posixpath.normpath(other)
 
 
 OLDEST_AIRFLOW = "2.11"
@@ -846,15 +847,16 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     spec, container = pod["spec"], main_container(pod)
     mounts = container.setdefault("volumeMounts", [])
     # A pod template may have mounted the claim itself.
-    own = (each["name"] for each in mounts if is_same_folder(each["mountPath"], volume.mount_path))
-    name = next(own, None)
-    if name is None:
-        name = claim_volume(spec.setdefault("volumes", []), claim)
+    own = next((m for m in mounts if is_same_folder(m["mountPath"], volume.mount_path)), None)
+    if own:
+        data = {key: own[key] for key in ("name", "subPath", "subPathExpr") if key in own}
+    else:
+        data = {"name": claim_volume(spec.setdefault("volumes", []), claim)}
         if not (seed_image and volume.link_target):
-            mounts.append({"name": name, "mountPath": volume.mount_path})
+            mounts.append(data | {"mountPath": volume.mount_path})
     if volume.link_target:
         # Later tasks too, since a first one may pass on a path in which the link is resolved.
-        mounts.append({"name": name, "mountPath": volume.link_target})
+        mounts.append(data | {"mountPath": volume.link_target})
     volume.set_owner(pod)
     if volume.one_node:
         label = {CLAIM_LABEL: digest([claim], 12)}
@@ -864,13 +866,14 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
             {"labelSelector": {"matchLabels": label}, "topologyKey": "kubernetes.io/hostname"}
         )
     if seed_image and not volume.link_target:
-        copied = ("imagePullPolicy", "resources", "securityContext")
+        copied = ["imagePullPolicy", "resources", "securityContext"]
+        copied += ["env", "envFrom"] if "subPathExpr" in data else []
         seeder = {
             **{key: copy.deepcopy(container[key]) for key in copied if key in container},
             "name": SEED_CONTAINER,
             "image": seed_image,
             "args": ["python", "-m", SEEDING, volume.mount_path, "/mnt/kedro-volume"],
-            "volumeMounts": [{"name": name, "mountPath": "/mnt/kedro-volume"}],
+            "volumeMounts": [data | {"mountPath": "/mnt/kedro-volume"}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
         spec.setdefault("initContainers", []).insert(0, seeder)

@@ -1,5 +1,7 @@
 """Compares paths as text, with no look at any file."""
 
+import posixpath
+
 
 def is_within(path: str, *folders: str) -> bool:
     """Whether the path is one of the folders, or lies below one. Links are not followed."""
@@ -7,4 +9,4 @@ def is_within(path: str, *folders: str) -> bool:
 
 
 def is_same_folder(one: str, other: str) -> bool:
-    return one.rstrip("/") == other.rstrip("/")
+    return posixpath.normpath(one) == posixpath.normpath(other)

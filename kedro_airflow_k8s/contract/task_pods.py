@@ -29,15 +29,16 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
     spec, container = pod["spec"], main_container(pod)
     mounts = container.setdefault("volumeMounts", [])
     # A pod template may have mounted the claim itself.
-    own = (each["name"] for each in mounts if is_same_folder(each["mountPath"], volume.mount_path))
-    name = next(own, None)
-    if name is None:
-        name = claim_volume(spec.setdefault("volumes", []), claim)
+    own = next((m for m in mounts if is_same_folder(m["mountPath"], volume.mount_path)), None)
+    if own:
+        data = {key: own[key] for key in ("name", "subPath", "subPathExpr") if key in own}
+    else:
+        data = {"name": claim_volume(spec.setdefault("volumes", []), claim)}
         if not (seed_image and volume.link_target):
-            mounts.append({"name": name, "mountPath": volume.mount_path})
+            mounts.append(data | {"mountPath": volume.mount_path})
     if volume.link_target:
         # Later tasks too, since a first one may pass on a path in which the link is resolved.
-        mounts.append({"name": name, "mountPath": volume.link_target})
+        mounts.append(data | {"mountPath": volume.link_target})
     volume.set_owner(pod)
     if volume.one_node:
         label = {CLAIM_LABEL: digest([claim], 12)}
@@ -47,13 +48,14 @@ def mount_claim(pod: Manifest, volume: Volume, claim: str, seed_image: str | Non
             {"labelSelector": {"matchLabels": label}, "topologyKey": "kubernetes.io/hostname"}
         )
     if seed_image and not volume.link_target:
-        copied = ("imagePullPolicy", "resources", "securityContext")
+        copied = ["imagePullPolicy", "resources", "securityContext"]
+        copied += ["env", "envFrom"] if "subPathExpr" in data else []
         seeder = {
             **{key: copy.deepcopy(container[key]) for key in copied if key in container},
             "name": SEED_CONTAINER,
             "image": seed_image,
             "args": ["python", "-m", SEEDING, volume.mount_path, "/mnt/kedro-volume"],
-            "volumeMounts": [{"name": name, "mountPath": "/mnt/kedro-volume"}],
+            "volumeMounts": [data | {"mountPath": "/mnt/kedro-volume"}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
         spec.setdefault("initContainers", []).insert(0, seeder)

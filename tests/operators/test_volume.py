@@ -50,7 +50,7 @@ def test_the_group_can_be_left_out_and_an_existing_claim_is_not_regrouped(
     assert pod["spec"].get("securityContext") == expected
 
 
-@pytest.mark.parametrize("folder", ["/home/kedro/data", "/home/kedro/data/"])
+@pytest.mark.parametrize("folder", ["/home/kedro/data", "/home/kedro/data/", "/home/kedro//data"])
 def test_a_profiles_volume_at_the_data_folder_is_the_only_one_there(tmp_path, folder):
     mounts = [{"name": "mine", "mountPath": folder}]
     volumes = [{"name": "mine", "persistentVolumeClaim": {"claimName": "mine"}}]
@@ -134,6 +134,41 @@ def test_expired_claims_make_room_in_a_full_quota(airflow3, cluster, tmp_path):
     dag_run = airflow3.run(dag, skip=skip)
     assert dag_run.states["top"] == "success", dag_run
     assert len(cluster.names(CLAIMS) - {earlier}) == len(cluster.names(CLAIMS)) == 1
+
+
+@pytest.mark.cluster
+@pytest.mark.extended
+@pytest.mark.parametrize("part", [{"subPath": "shop"}, {"subPathExpr": "$(TEAM)"}], ids=str)
+def test_a_volume_mounted_with_a_sub_path_is_seeded_there(cluster, tmp_path, part):
+    (tmp_path / "project/data").mkdir(parents=True)
+    (tmp_path / "project/data/raw.txt").write_text("from the image")
+    image = cluster.build_image(tmp_path / "project")
+    shared, folder = cluster.shared_volume()
+    request = {
+        "storageClassName": shared["storageclass"],
+        "accessModes": shared["access_modes"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
+    head = {"apiVersion": "v1", "metadata": {"name": "team", "labels": {}}}
+    cluster.apply(head | {"kind": "PersistentVolumeClaim", "spec": request})
+    container = {
+        "name": "base",
+        "image": image,
+        "args": ["cat", "data/raw.txt"],
+        "env": [{"name": "TEAM", "value": "shop"}],
+        "volumeMounts": [{"name": "team", "mountPath": "/home/kedro/data", **part}],
+    }
+    volumes = [{"name": "team", "persistentVolumeClaim": {"claimName": "team"}}]
+    spec = {"containers": [container], "volumes": volumes, "restartPolicy": "Never"}
+    pod = head | {"kind": "Pod", "spec": spec}
+
+    mount_claim(pod, workflow_of(tmp_path, volume=shared).feature(Volume), "claim", image)
+    cluster.apply(pod)
+
+    ended = ("Succeeded", "Failed")
+    wait_until(lambda: cluster.get("pods")[0]["status"]["phase"] in ended, "the pod to end")
+    assert cluster.kubectl("logs", "team", "-c", "base").stdout == "from the image"
+    assert [each.name for each in folder.iterdir()] == ["shop"]
 
 
 # A real API server cannot be made to answer like this, so a stand-in does. 0 drops the connection.
