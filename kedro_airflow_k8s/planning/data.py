@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.names import PVC_XCOM, base_name
 from kedro_airflow_k8s.contract.paths import is_within
-from kedro_airflow_k8s.contract.pods import Manifest
 from kedro_airflow_k8s.kedro_api.datasets import DatasetSpec
-from kedro_airflow_k8s.planning.mounts import lasting_mount
+from kedro_airflow_k8s.planning.mounts import Mount, innermost_mount
 from kedro_airflow_k8s.planning.plan import Crossing, Plan, Task, VolumeUse
 from kedro_airflow_k8s.planning.shared_files import overlaps
 
@@ -33,44 +32,51 @@ def in_kubernetes(task: Task, settings: RunConfig) -> bool:
     return task.kind == "default" or settings.spark.runs_in != "outside"
 
 
-def own_mount(path: str | None, task: Task, plan: Plan, settings: RunConfig) -> Manifest | None:
-    """The mount of the profile's own lasting volume that holds the path, if one does."""
+def own_mount(path: str | None, task: Task, plan: Plan, settings: RunConfig) -> Mount | None:
+    """The mount of the task's profile or pod template that holds the path, if one does."""
     if not (path and in_kubernetes(task, settings)):
         return None
-    mount, data = lasting_mount(path, task.group.placement, settings), settings.volume.mount_path
-    if mount and task.id in plan.volume.mounts and not is_within(mount["mountPath"], data):
+    mount, data = innermost_mount(path, task.group.placement, settings), settings.volume.mount_path
+    if mount and task.id in plan.volume.mounts and not is_within(mount.folder, data):
         # The run's volume hides the data/ of a volume that is mounted further up.
         return None if is_within(settings.volume.path_in_pod(path), data) else mount
     return mount
 
 
+def lasting_mount(path: str | None, task: Task, plan: Plan, settings: RunConfig) -> Mount | None:
+    """The task's `own_mount` of the path, unless its volume is lost with the pod."""
+    mount = own_mount(path, task, plan, settings)
+    return None if mount and mount.is_per_pod else mount
+
+
 def mounted_elsewhere(
     dataset: DatasetSpec, task: Task, plan: Plan, settings: RunConfig
 ) -> str | None:
-    """The name of the profile's own lasting volume that holds the file, if one does."""
-    mount = own_mount(dataset.path, task, plan, settings)
-    return str(mount["name"]) if mount else None
+    """The name of the task's own lasting volume that holds the file, if one does."""
+    mount = lasting_mount(dataset.path, task, plan, settings)
+    return mount.name if mount else None
 
 
 def outlives_the_run(dataset: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
     """Whether other runs, and other DAGs, find the dataset where the task has it."""
-    if dataset.place == "shared" or (dataset.place == "data" and settings.volume.outlives_runs):
-        return True
-    return dataset.local and mounted_elsewhere(dataset, task, plan, settings) is not None
+    if dataset.local and (mount := own_mount(dataset.path, task, plan, settings)):
+        return not mount.is_per_pod
+    return dataset.place == "shared" or (dataset.place == "data" and settings.volume.outlives_runs)
 
 
 def on_a_volume(file: DatasetSpec, task: Task, plan: Plan, settings: RunConfig) -> bool:
-    """Whether the task's file is on a volume, and so is not its pod's own copy from the image."""
-    on_run_volume = file.place == "data" and task.id in plan.volume.mounts
-    return on_run_volume or mounted_elsewhere(file, task, plan, settings) is not None
+    """Whether the task's file is on a volume that outlives its pod."""
+    if mount := own_mount(file.path, task, plan, settings):
+        return not mount.is_per_pod
+    return file.place == "data" and task.id in plan.volume.mounts
 
 
 def folders_that_spark_writes(task: Task, plan: Plan, settings: RunConfig) -> list[str]:
     """Where the volumes are mounted that hold the task's local Spark outputs."""
     folders = set()
     for file in (d for d in map(plan.datasets.__getitem__, task.outputs) if d.spark and d.local):
-        if mount := own_mount(file.path, task, plan, settings):
-            folders.add(str(mount["mountPath"]))
+        if mount := lasting_mount(file.path, task, plan, settings):
+            folders.add(mount.folder)
         else:
             # In shipped code data/ is a link, and only SparkDatasetV2 follows it.
             folders.add(settings.volume.mount_path if file.type.endswith("V2") else "data")

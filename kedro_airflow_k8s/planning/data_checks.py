@@ -1,5 +1,6 @@
 """Checks that every task can reach its data, and that no result is lost without a warning."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from kedro_airflow_k8s.config import RunConfig
@@ -111,9 +112,9 @@ def check_store(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
         blind = {task.id: task for task in plan.tasks if not _lasts(path, task, plan, settings)}
         if blind:
             yield Finding(
-                f"`storage.url` is a local path, and no profile mounts a volume there for "
-                f"{some(blind)}: what they store is lost with their pods. Use a URL such as "
-                "s3://, or add `volumes` and `volume_mounts` to `profile_defaults`."
+                f"`storage.url` is a local path, which for {some(blind)} is on no volume that "
+                "outlives a run, so what they store is lost. Use a URL such as s3://, or mount a "
+                "PVC there under `profile_defaults`."
                 + if_hidden(path, blind[min(blind)], plan, settings)
             )
 
@@ -142,10 +143,10 @@ def check_savepoints(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
 
 
 def _lasts(folder: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
-    shared = settings.volume.existing_claim and task.id in plan.volume.mounts
-    if shared and is_within(folder, settings.volume.mount_path):
-        return True
-    return own_mount(folder, task, plan, settings) is not None
+    if mount := own_mount(folder, task, plan, settings):
+        return not mount.is_per_pod
+    has_claim = bool(settings.volume.existing_claim) and task.id in plan.volume.mounts
+    return has_claim and is_within(folder, settings.volume.mount_path)
 
 
 def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
@@ -153,27 +154,31 @@ def check_state(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     claim = (
         "set `volume.existing_claim`" + " in place of `volume.disabled`" * settings.volume.disabled
     )
+    reported = set()
     for task, dataset, role in _state(plan):
-        if dataset.local and not outlives_the_run(dataset, task, plan, settings):
+        is_new = dataset.local and dataset.content not in reported
+        if is_new and not outlives_the_run(dataset, task, plan, settings):
+            reported.add(dataset.content)
             yield Finding(
-                f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but each "
-                f"run starts afresh. Keep it under data/ and {claim}, or {_SHARED}."
-                + if_hidden(dataset.path, task, plan, settings),
+                f"'{dataset.name}' {role} at {dataset.path}, which must outlive the run, but the "
+                f"task '{task.id}' starts afresh in each run. Keep it under data/ and {claim}, or "
+                f"{_SHARED}." + if_hidden(dataset.path, task, plan, settings),
                 fatal=True,
             )
 
 
 def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
     produced = plan.written
-    read_first: set[object] = set()
+    read_first: dict[object, list[tuple[Task, DatasetSpec]]] = defaultdict(list)
     written: set[object] = set()
     for task in plan.tasks:
         for node in task.group.nodes:
             for name in node.confirms:
                 if checkpoint := plan.datasets[name].checkpoint:
                     yield task, checkpoint, "keeps its checkpoint"
-            outside = (plan.datasets[n] for n in node.inputs if base_name(n) not in produced)
-            read_first.update(d.content for d in outside if d.path and d.content not in written)
+            for dataset in (plan.datasets[n] for n in node.inputs if base_name(n) not in produced):
+                if dataset.path and dataset.content not in written:
+                    read_first[dataset.content].append((task, dataset))
             for dataset in map(plan.datasets.__getitem__, node.outputs):
                 written.add(dataset.content)
                 if dataset.checkpoint and not dataset.partitioned:
@@ -182,12 +187,14 @@ def _state(plan: Plan) -> Iterator[tuple[Task, DatasetSpec, str]]:
                     yield task, dataset, "appends to a file"
                 elif dataset.content in read_first:
                     yield task, dataset, "rewrites a file that the pipeline first reads"
+                for reader, read in read_first.get(dataset.content, ()):
+                    yield reader, read, "reads a file that the pipeline later writes"
 
 
 def check_results(plan: Plan, settings: RunConfig) -> Iterator[Finding]:
     kept, lost = [], []
     for task, dataset in results(plan):
-        on_volume = dataset.place == "data" and task.id in plan.volume.mounts
+        on_volume = on_a_volume(dataset, task, plan, settings)
         on_claim = on_volume and settings.volume.existing_claim
         if on_claim or mounted_elsewhere(dataset, task, plan, settings):
             continue

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kedro_airflow_k8s.config import RunConfig
 from kedro_airflow_k8s.contract.paths import is_within
 from kedro_airflow_k8s.errors import some
-from kedro_airflow_k8s.planning.data import in_kubernetes, own_mount
+from kedro_airflow_k8s.planning.data import in_kubernetes, lasting_mount
 from kedro_airflow_k8s.planning.plan import Finding, Plan, Task
 from kedro_airflow_k8s.project.snapshot import MissingInput
 
@@ -87,7 +87,7 @@ def _is_mounted(path: str, task: Task, plan: Plan, settings: RunConfig) -> bool:
     template = settings.kubernetes_pod_templates.get(task.group.placement.template)
     folders = [each.deploy_target for each in settings.secrets if each.deploy_type == "volume"]
     return in_kubernetes(task, settings) and bool(
-        own_mount(path, task, plan, settings)
+        lasting_mount(path, task, plan, settings)
         or is_within(settings.volume.path_in_pod(path), *filter(None, folders))
         or (template and "volumeMounts" in (template.template or ""))
     )

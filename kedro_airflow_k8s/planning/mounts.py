@@ -1,16 +1,36 @@
 """Finds the volumes and mounts that a profile and a pod template give a task's pod."""
 
+import json
+import posixpath
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from kedro_airflow_k8s.config import RunConfig
+from kedro_airflow_k8s.config.kubernetes import UNKNOWN_VALUE
 from kedro_airflow_k8s.config.templates import outline
-from kedro_airflow_k8s.contract.paths import is_within
+from kedro_airflow_k8s.contract.names import PVC_XCOM
+from kedro_airflow_k8s.contract.paths import is_same_folder, is_within
 from kedro_airflow_k8s.contract.pods import MAIN_CONTAINER, Manifest
 from kedro_airflow_k8s.planning.classify import Placement
 
 _PER_POD = {"emptyDir", "ephemeral"}
+_BRANCH = re.compile(r"\{%[-+]?\s*(if|for)\b")
 _outline = cache(outline)
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A volume that a profile or a pod template mounts in the task's container."""
+
+    name: str
+    title: str
+    folder: str
+    source: str
+    """The PVC's name, or another text that is the same wherever this storage is mounted."""
+    sub_path: str
+    is_per_pod: bool
 
 
 def template_outline(placement: Placement, settings: RunConfig) -> Manifest | None:
@@ -38,15 +58,47 @@ def is_per_pod(volume: Manifest) -> bool:
     return bool(volume.keys() & _PER_POD) or volume.keys() == {"name"}
 
 
-def lasting_mount(path: str, placement: Placement, settings: RunConfig) -> Manifest | None:
-    """The profile's innermost mount that holds the path, unless its volume is lost with the pod."""
-    if not (mounts := settings.profiles[placement.profile].volume_mounts):
-        return None
-    in_pod = settings.volume.path_in_pod(path)
-    above = (each for each in mounts if is_within(in_pod, each["mountPath"]))
-    mount = max(above, key=lambda each: len(each["mountPath"].rstrip("/")), default=None)
-    is_lost = mount and is_per_pod(pod_volumes(placement, settings).get(mount["name"], {}))
-    return None if is_lost else mount
+def sure_mounts(placement: Placement, settings: RunConfig) -> list[Mount]:
+    """The container's mounts that every run has, without that of the run's volume."""
+    given = list(container_mounts(placement, settings))
+    if not given:
+        return []
+    template = settings.kubernetes_pod_templates.get(placement.template)
+    text = (template and template.template) or ""
+    of_profile = settings.profiles[placement.profile].volume_mounts
+    volumes, mounts = pod_volumes(placement, settings), dict[str, Mount]()
+    for each in of_profile if _BRANCH.search(text) else given:
+        name, folder = str(each.get("name")), posixpath.normpath(str(each.get("mountPath")))
+        volume = volumes.get(name, {})
+        source, title = _identify(name, volume)
+        if UNKNOWN_VALUE in source:
+            at_data = is_same_folder(folder, settings.volume.mount_path)
+            if PVC_XCOM in text and (at_data or each not in of_profile):
+                continue
+            source, title = name, f"the volume '{name}'"
+        sub_path = str(each.get("subPath") or each.get("subPathExpr") or "")
+        mounts[folder] = Mount(name, title, folder, source, sub_path, is_per_pod(volume))
+    return list(mounts.values())
+
+
+def innermost_mount(path: str, placement: Placement, settings: RunConfig) -> Mount | None:
+    """The one of `sure_mounts` that holds the path, if any does."""
+    mounts = sure_mounts(placement, settings)
+    above = (each for each in mounts if is_within(settings.volume.path_in_pod(path), each.folder))
+    return max(above, key=lambda each: len(each.folder), default=None)
+
+
+def _identify(name: str, volume: Manifest) -> tuple[str, str]:
+    """The `source` and the `title` of the volume's mounts."""
+    match volume:
+        case {"persistentVolumeClaim": {"claimName": claim}}:
+            return str(claim), f"the PVC '{claim}'"
+    kinds = {
+        kind: fields | {"readOnly": None} if isinstance(fields, dict) else fields
+        for kind, fields in volume.items()
+        if kind != "name"
+    }
+    return json.dumps(kinds, sort_keys=True, default=str), f"the volume '{name}'"
 
 
 def _specs(placement: Placement, settings: RunConfig) -> list[object]:

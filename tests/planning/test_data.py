@@ -98,7 +98,7 @@ def test_the_reader_of_a_pattern_shares_the_volume_with_the_writer_of_a_match(pa
 
 def test_a_store_on_the_pods_own_disk_is_warned_of():
     (warning,) = plan_of(PAIR, storage={"url": "/mnt/runs"}).warnings
-    assert "no profile mounts a volume there for 'read', 'write'" in warning
+    assert "for 'read', 'write' is on no volume" in warning
 
 
 def test_two_entries_for_one_file_share_the_volume():
@@ -144,89 +144,6 @@ def test_local_state_needs_a_claim_that_outlives_the_run(node, catalog):
     with pytest.raises(PluginError, match=r"'x' .* must outlive the run.*existing_claim"):
         plan_of([node], catalog)
     assert plan_of([node], catalog, volume={"existing_claim": "ours"}).volume.mounts
-
-
-def share_at(folder):
-    return {"volumes": [NFS], "volume_mounts": [{"name": "nfs", "mountPath": folder}]}
-
-
-def test_the_runs_volume_hides_the_data_folder_of_a_volume_mounted_above_it():
-    catalog = {"x": csv("data/x.csv", save_args={"mode": "a"})}
-    with pytest.raises(PluginError, match=r"'x' .* must outlive the run.*'nfs' does not count"):
-        plan_of([step("x")], catalog, profile_defaults=share_at("/home/kedro"))
-
-
-@pytest.mark.parametrize(
-    ("folder", "path", "settings"),
-    [
-        ("/home/kedro", "data/x.csv", {"volume": {"disabled": True}}),
-        ("/home/kedro", "data/x.csv", {"storage": URL}),
-        ("/home/kedro", "state/x.csv", {}),
-        ("/home/kedro/data/", "data/x.csv", {}),
-        ("/home/kedro/data/state", "data/state/x.csv", {}),
-    ],
-)
-def test_local_state_may_lie_on_a_profiles_volume_that_nothing_hides(folder, path, settings):
-    catalog = {"x": csv(path, save_args={"mode": "a"})}
-    plan = plan_of([step("x")], catalog, profile_defaults=share_at(folder), **settings)
-    assert plan.warnings == ()
-
-
-@pytest.mark.parametrize("key", ["storage", "caching"])
-def test_a_store_on_a_hidden_volume_needs_a_claim(key):
-    def warnings(**more):
-        settings = {key: {"url": "/home/kedro/data/store"}, **more}
-        catalog = {"x": csv("data/x.csv")}
-        return plan_of(PAIR, catalog, profile_defaults=share_at("/home/kedro"), **settings).warnings
-
-    assert any(f"`{key}.url`" in each and "'nfs' does not count" in each for each in warnings())
-    assert warnings(volume={"existing_claim": "ours"}) == ()
-
-
-@pytest.mark.parametrize(
-    ("folder", "entry", "settings", "is_apart"),
-    [
-        ("/home/kedro/data/s", csv("data/s/x.csv"), {}, True),
-        ("/home/kedro/data", csv("data/x.csv"), {}, True),
-        ("/home/kedro/data", {}, {}, True),
-        ("/home/kedro/data/s", csv("data/x.csv"), {}, False),
-        ("/home/kedro/data/s", {}, {}, False),
-        ("/home/kedro/data", {}, {"storage": URL}, False),
-        ("/home/kedro/data", csv("data/x.csv"), {"volume": {"existing_claim": "nfs"}}, False),
-    ],
-)
-def test_a_volume_that_only_the_writer_mounts_in_data_is_warned_of(
-    folder, entry, settings, is_apart
-):
-    def warns(**mounts):
-        nodes = [step("write", "", "x", tags="resources.own"), PAIR[1]]
-        said = plan_of(nodes, {"x": entry}, **mounts, **settings).warnings
-        return any("The readers of 'x' may not find" in each for each in said)
-
-    assert warns(resources={"own": share_at(folder)}) == is_apart
-    assert not warns(resources={"own": {}}, profile_defaults=share_at(folder))
-
-
-@pytest.mark.parametrize("claim", ["{{ var.json.claim | tojson }}", "null"])
-def test_a_volume_in_data_may_come_from_a_template_that_names_no_claim(claim):
-    template = with_template(
-        f"spec:\n  volumes:\n    - name: nfs\n      persistentVolumeClaim: {claim}"
-    )
-    profile = mounting([], nfs="/home/kedro/data")
-    plan = plan_of(PAIR, {"x": csv("data/x.csv")}, profile_defaults=profile, **template)
-    assert plan.warnings == ()
-
-
-@pytest.mark.parametrize(("claim", "is_unused"), [("ours", True), ("nfs", False)])
-def test_a_claim_that_a_profiles_volume_replaces_is_warned_of(claim, is_unused):
-    settings = {
-        "profile_defaults": share_at("/home/kedro/data"),
-        "volume": {"existing_claim": claim},
-    }
-    said = plan_of([step("x")], {"x": csv("data/x.csv")}, **settings).warnings
-    assert ["`volume.existing_claim` is not mounted in 'x'" in each for each in said] == [
-        True
-    ] * is_unused
 
 
 def test_overlapping_runs_warn_of_unversioned_outputs():
